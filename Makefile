@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO := runs/demo
+MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
+
+.PHONY: demo test lint bench
+
+demo: .venv/installed
+	$(BIN)/selfplay train kuhn --out $(DEMO)/kuhn
+	$(BIN)/arena tournament --game kuhn_poker --deals 2000 --out $(DEMO)/tournament \
+		--agent trained=hf:$(DEMO)/kuhn --agent untrained=hf:$(MODEL) --agent random --agent nash
+	@echo "To see the curves and replay the matches: $(BIN)/arena view $(DEMO)"
+
+test: lint
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-bench
+	for name in game_speed api_throughput leaderboard_speed; do \
+		$(BIN)/python -m benchmarks.$$name || exit; done
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	touch $@ .venv/installed
