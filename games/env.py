@@ -1,0 +1,191 @@
+"""Any `Game` as a PettingZoo AEC environment."""
+
+from functools import cached_property
+from numbers import Integral
+from random import Random
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import AECEnv
+
+from games.errors import IllegalMove
+from games.rules import SILENCE, Game, View
+
+Action = int | str | tuple[int, str]
+"""A move; or, where the seat may talk, a message alone or a move with a message."""
+
+
+class TextSpace(spaces.Text):
+    """Any string. Gymnasium's own rejects spaces, line breaks and accents."""
+
+    def __init__(self) -> None:
+        super().__init__(max_length=1 << 20, min_length=0)
+
+    def contains(self, x: Any) -> bool:
+        return isinstance(x, str)
+
+
+class TalkSpace(spaces.Discrete):  # type: ignore[type-arg]
+    """Numbered moves, each of which may come with a message."""
+
+    def contains(self, x: Any) -> bool:
+        if isinstance(x, tuple):
+            return len(x) == 2 and isinstance(x[1], str) and super().contains(x[0])
+        return isinstance(x, str) or super().contains(x)
+
+
+class GameEnv(AECEnv):
+    """Views and spaces are built only when asked for: most of them never are."""
+
+    def __init__(self, game: Game[Any]) -> None:
+        self.game = game
+        self.render_mode = "ansi"
+        self.possible_agents = [f"player_{seat}" for seat in range(game.seats)]
+        self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
+        self._chance: Random | None = None
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        game = self.game
+        return {
+            "name": game.name,
+            "kind": game.kind,
+            "version": game.version,
+            "rules": game.rules,
+            "return_range": game.return_range,
+            "perfect_information": game.perfect_information,
+            "has_chance": game.has_chance,
+            "render_modes": ["ansi"],
+            "is_parallelizable": False,
+        }
+
+    @cached_property
+    def observation_spaces(self) -> dict[str, spaces.Dict]:
+        shape = (self.game.action_count,)
+        return {
+            agent: spaces.Dict(text=TextSpace(), action_mask=spaces.Box(0, 1, shape, np.int8))
+            for agent in self.possible_agents
+        }
+
+    @cached_property
+    def action_spaces(self) -> dict[str, TalkSpace]:
+        return {agent: TalkSpace(self.game.action_count) for agent in self.possible_agents}
+
+    def observation_space(self, agent: str) -> spaces.Dict:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> TalkSpace:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        if seed is not None or self._chance is None:
+            self._chance = Random(None if seed is None else int(seed))
+        self.position = self.game.deal(self._chance)
+        self.agents = self.possible_agents.copy()
+        self.rewards = dict.fromkeys(self.agents, 0.0)
+        self._cumulative_rewards = self.rewards.copy()
+        self.terminations = dict.fromkeys(self.agents, False)
+        self.truncations = self.terminations.copy()
+        self._paid = [0.0] * len(self.agents)
+        self._pass_turn()
+
+    def step(self, action: Action | None) -> None:
+        if self._mover is None:
+            self._retire(action)
+            return
+        if type(action) is int and action in self._moves.values():
+            self.game.apply(self.position, action, "")
+        else:
+            self.game.apply(self.position, *self._checked(action))
+        self._cumulative_rewards[self.agent_selection] = 0.0
+        # Differences of returns, because some OpenSpiel games repeat a reward after a deal.
+        returns = self.game.returns(self.position)
+        for agent, now, before in zip(self.agents, returns, self._paid, strict=True):
+            self.rewards[agent] = now - before
+            self._cumulative_rewards[agent] += now - before
+        self._paid = list(returns)
+        self._pass_turn()
+
+    def observe(self, agent: str) -> dict[str, Any]:
+        seat = self._seats[agent]
+        return self._observation(seat, self.game.view(self.position, seat))
+
+    @property
+    def infos(self) -> dict[str, dict[str, Any]]:
+        seats = [(agent, self._seats[agent]) for agent in self.agents]
+        return {a: self._info(seat, self.game.view(self.position, seat)) for a, seat in seats}
+
+    def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        agent = self.agent_selection
+        seat = self._seats[agent]
+        view = self.game.view(self.position, seat)
+        return (
+            self._observation(seat, view) if observe else None,
+            self._cumulative_rewards[agent],
+            self.terminations[agent],
+            False,
+            self._info(seat, view),
+        )
+
+    def describe(self) -> View:
+        """The whole truth as JSON data, for replays. No agent is ever given it."""
+        return self.game.view(self.position, None)
+
+    def copy_state(self) -> Any:
+        return self.game.copy_state(self.position)
+
+    def render(self) -> str:
+        return self.observe(self.agent_selection)["text"]
+
+    def close(self) -> None:
+        """There is nothing to release; PettingZoo requires this beside `render`."""
+
+    def _observation(self, seat: int, view: View) -> dict[str, Any]:
+        mask = bytearray(self.game.action_count)
+        if seat == self._mover:
+            for action in self._moves.values():
+                mask[action] = 1
+        return {"text": self.game.render(view), "action_mask": np.frombuffer(mask, np.int8)}
+
+    def _info(self, seat: int, view: View) -> dict[str, Any]:
+        game, position, moving = self.game, self.position, seat == self._mover
+        return {
+            "moves": self._moves.copy() if moving else {},
+            "role": game.role(position, seat),
+            "side": game.side(position, seat),
+            "talk": moving and game.may_talk(position),
+            "view": view,
+        }
+
+    def _pass_turn(self) -> None:
+        self._mover = self.game.to_move(self.position)
+        if self._mover is None:
+            self._moves: dict[str, int] = {}
+            self.terminations = dict.fromkeys(self.agents, True)
+        else:
+            self._moves = self.game.moves(self.position)
+        self.agent_selection = self.agents[self._mover or 0]
+
+    def _checked(self, action: Action | None) -> tuple[int, str]:
+        move: object = action
+        message = ""
+        if isinstance(action, str | tuple):
+            if not self.game.may_talk(self.position):
+                raise IllegalMove(f"{action!r} is not an action number, and this turn has no talk")
+            move, message = (
+                (self._moves.get(SILENCE), action) if isinstance(action, str) else action
+            )
+        if not isinstance(move, Integral) or move not in self._moves.values():
+            raise IllegalMove(f"{action!r} is not legal here; the legal moves are {self._moves}")
+        return int(move), message
+
+    def _retire(self, action: Action | None) -> None:
+        if action is not None:
+            raise IllegalMove("the match is over, so the only valid action is None")
+        agent = self.agent_selection
+        self.agents.remove(agent)
+        del self.terminations[agent], self.truncations[agent], self._cumulative_rewards[agent]
+        self.rewards = dict.fromkeys(self.agents, 0.0)
+        if self.agents:
+            self.agent_selection = self.agents[0]

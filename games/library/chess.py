@@ -1,0 +1,58 @@
+import re
+from typing import Any
+
+import pyspiel
+
+from games.rules import View
+from games.spiel import GameWithOpening, SpielState
+
+COLOURS = ("Black", "White")
+"""By seat: in OpenSpiel, seat 1 has the white pieces and moves first."""
+_WINDOW = 20
+
+
+class Chess(GameWithOpening):
+    name = "chess"
+
+    @property
+    def rules(self) -> str:
+        return (
+            "Chess, by the usual rules. Threefold repetition, fifty moves without a capture or a "
+            "pawn move, and too few pieces to mate each end the game in a draw at once. On the "
+            "board, White's pieces are capitals. Moves are in standard algebraic notation, in "
+            "which case matters: bxc4 is a pawn's move and Bxc4 a bishop's."
+        )
+
+    def load(self) -> Any:
+        return pyspiel.load_game("chess")
+
+    def apply(self, state: SpielState, action: int, message: str) -> None:
+        state.notes.append(self.move_name(state, action))
+        super().apply(state, action, message)
+
+    def role(self, state: SpielState, seat: int) -> str:
+        return COLOURS[seat]
+
+    def view(self, state: SpielState, seat: int | None) -> View:
+        fen = state.spiel.to_string()
+        board = re.sub(r"\d", lambda gap: "." * int(gap[0]), fen.split()[0]).split("/")
+        earlier = 0 if seat is None else max(0, len(state.notes) - _WINDOW) // 2 * 2
+        return {
+            "seat": seat,
+            "fen": fen,
+            "board": board,
+            "history": state.notes[earlier:],
+            "forgotten": earlier,
+        }
+
+    def render(self, view: View) -> str:
+        ranks = [f"{8 - index} {' '.join(row)}" for index, row in enumerate(view["board"])]
+        history = numbered(view["history"], view["forgotten"]) or "none"
+        lines = [f"You are {COLOURS[view['seat']]}.", f"Latest moves: {history}", *ranks]
+        return "\n".join([*lines, "  a b c d e f g h", f"FEN: {view['fen']}"])
+
+
+def numbered(moves: list[str], first_ply: int = 0) -> str:
+    """Moves as a score sheet has them."""
+    plies = enumerate(moves, start=first_ply)
+    return " ".join(move if ply % 2 else f"{ply // 2 + 1}. {move}" for ply, move in plies)

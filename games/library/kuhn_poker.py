@@ -1,0 +1,62 @@
+from typing import Any
+
+import pyspiel
+
+from games.rules import View, rival
+from games.spiel import SpielGame, SpielState
+
+CARDS = ("Jack", "Queen", "King")
+_UNOPENED, _FACING_BET = ("check", "bet"), ("fold", "call")
+PAST_TENSE = {
+    "check": "checked",
+    "bet": "bet",
+    "fold": "folded",
+    "call": "called",
+    "raise": "raised",
+}
+
+
+class KuhnPoker(SpielGame):
+    name = "kuhn_poker"
+
+    @property
+    def rules(self) -> str:
+        return (
+            "Kuhn poker. Two players each ante 1 chip and get one card from a deck of three: "
+            "Jack, Queen, King (highest). In turn they check or bet 1 chip; facing a bet, they "
+            "fold or call. Unless one folds, the higher card wins the pot."
+        )
+
+    def load(self) -> Any:
+        return pyspiel.load_game("kuhn_poker")
+
+    def moves(self, state: SpielState) -> dict[str, int]:
+        passive, active = _FACING_BET if state.played and state.played[-1][1] else _UNOPENED
+        return {passive: 0, active: 1}
+
+    def role(self, state: SpielState, seat: int) -> str:
+        return "second" if seat else "first"
+
+    def view(self, state: SpielState, seat: int | None) -> View:
+        history, names = [], _UNOPENED
+        for mover, action in state.played:
+            history.append([mover, names[action]])
+            if action:
+                names = _FACING_BET
+        all_shown = seat is None or (state.mover is None and history[-1][1] != "fold")
+        first, second = state.dealt
+        cards = [
+            CARDS[first] if all_shown or seat == 0 else None,
+            CARDS[second] if all_shown or seat == 1 else None,
+        ]
+        return {"seat": seat, "cards": cards, "history": history}
+
+    def render(self, view: View) -> str:
+        seat, cards = view["seat"], view["cards"]
+        story = [
+            f"{rival(mover, seat)} {PAST_TENSE[move]}." for mover, move in view["history"]
+        ] or ["You act second." if seat else "You act first."]
+        story.append(f"Your card: {cards[seat]}.")
+        if cards[1 - seat]:
+            story.append(f"Your opponent's card: {cards[1 - seat]}.")
+        return " ".join(story)

@@ -1,0 +1,125 @@
+"""Symmetric matrix games, repeated."""
+
+from abc import abstractmethod
+from functools import cached_property
+from itertools import product
+from typing import Any, ClassVar
+
+import pyspiel
+from pydantic import Field
+
+from games.rules import Kind, View
+from games.spiel import GameWithOpening, SpielState
+
+_WINDOW = 20
+
+
+class RepeatedGame(GameWithOpening):
+    title: ClassVar[str]
+    choices: ClassVar[tuple[str, ...]]
+    payoffs: ClassVar[tuple[tuple[int, ...], ...]]
+    """What a player gets, by their own choice and then by the other's."""
+
+    @property
+    @abstractmethod
+    def length(self) -> int: ...
+
+    @cached_property
+    def kind(self) -> Kind:
+        pairs = product(range(len(self.choices)), repeat=2)
+        opposed = all(self.payoffs[a][b] == -self.payoffs[b][a] for a, b in pairs)
+        return "zero-sum" if opposed else "mixed-motive"
+
+    @property
+    def rules(self) -> str:
+        return (
+            f"{self.title}, for {self.length} rounds. In each round both players choose at the "
+            f"same time. {self.scoring} Your aim is the highest total for yourself."
+        )
+
+    @property
+    def scoring(self) -> str:
+        (both, lone), (tempted, neither) = self.payoffs
+        kind, wary = self.choices
+        return (
+            f"If both choose {kind}, each gets {both}. If both choose {wary}, each gets {neither}. "
+            f"If they differ, {wary} gets {tempted} and {kind} gets {lone}."
+        )
+
+    def load(self) -> Any:
+        mirrored = list(zip(*self.payoffs, strict=True))
+        stage = pyspiel.create_matrix_game(
+            self.name, self.title, self.choices, self.choices, self.payoffs, mirrored
+        )
+        return pyspiel.create_repeated_game(stage, {"num_repetitions": self.length})
+
+    def move_name(self, state: SpielState, action: int) -> str:
+        return self.choices[action]
+
+    def role(self, state: SpielState, seat: int) -> str:
+        return "player"
+
+    def view(self, state: SpielState, seat: int | None) -> View:
+        latest = state.played if seat is None else state.played[-2 * _WINDOW :]
+        names = [self.choices[action] for _, action in latest]
+        return {
+            "seat": seat,
+            "rounds_played": len(state.played) // 2,
+            "rounds": self.length,
+            "history": [names[0::2], names[1::2]],
+            "scores": state.spiel.returns(),
+        }
+
+    def render(self, view: View) -> str:
+        seat, played, scores = view["seat"], view["rounds_played"], view["scores"]
+        lines = [f"Rounds played: {played} of {view['rounds']}."]
+        if own := view["history"][seat]:
+            lines += [
+                f"The last {len(own)}, oldest first:",
+                f"You: {' '.join(own)}",
+                f"Other player: {' '.join(view['history'][1 - seat])}",
+                f"Your total: {scores[seat]:zg}. The other player's: {scores[1 - seat]:zg}.",
+            ]
+        return "\n".join(lines)
+
+
+class RockPaperScissors(RepeatedGame):
+    name = "rock_paper_scissors"
+    title = "Rock-paper-scissors"
+    choices = ("rock", "paper", "scissors")
+    payoffs = ((0, -1, 1), (1, 0, -1), (-1, 1, 0))
+
+    throws: int = Field(10, ge=1, le=1000)
+
+    @property
+    def length(self) -> int:
+        return self.throws
+
+    @property
+    def scoring(self) -> str:
+        return (
+            "Rock beats scissors, scissors beat paper, and paper beats rock. The winner of a "
+            "round gets 1 and the loser -1."
+        )
+
+
+class Dilemma(RepeatedGame):
+    rounds: int = Field(10, ge=1, le=1000)
+
+    @property
+    def length(self) -> int:
+        return self.rounds
+
+
+class PrisonersDilemma(Dilemma):
+    name = "prisoners_dilemma"
+    title = "The prisoner's dilemma"
+    choices = ("cooperate", "defect")
+    payoffs = ((3, 0), (5, 1))
+
+
+class StagHunt(Dilemma):
+    name = "stag_hunt"
+    title = "The stag hunt"
+    choices = ("stag", "hare")
+    payoffs = ((4, 0), (3, 2))

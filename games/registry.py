@@ -1,0 +1,124 @@
+"""From a game's spec to its environment and the facts about it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, get_args
+
+import pettingzoo
+from pettingzoo import AECEnv
+
+from games.env import GameEnv
+from games.errors import InputError, unknown
+from games.library import GAMES
+from games.library.any_openspiel import AnyOpenSpiel
+from games.rules import Game, Kind
+from games.specs import literal, load_object, split_spec, validate
+
+
+@dataclass(frozen=True, slots=True)
+class GameInfo:
+    spec: str
+    """The spec with default options left out and the rest sorted: one spelling per game."""
+    name: str
+    kind: Kind
+    version: str
+    players: int
+    rules: str
+    return_range: tuple[float, float]
+    perfect_information: bool
+    has_chance: bool
+
+    @property
+    def competitive(self) -> bool:
+        return self.kind in ("zero-sum", "hidden-role")
+
+
+def names() -> list[str]:
+    """The built-in games."""
+    return list(GAMES)
+
+
+def make(spec: str) -> AECEnv:
+    """A new environment for `NAME[,option=value]`, `openspiel:GAME_STRING` or `py:FILE:FACTORY`."""
+    return _resolve(spec)[1]()
+
+
+@cache
+def info(spec: str) -> GameInfo:
+    """What a game is, without playing it."""
+    canonical, factory = _resolve(spec)
+    try:
+        env = factory()
+        metadata, players = env.metadata, len(env.possible_agents)
+    except Exception as error:
+        raise InputError(f"{spec} makes no environment: {type(error).__name__}: {error}") from error
+    for key in ("kind", "version", "rules", "return_range"):
+        if key not in metadata:
+            raise InputError(f"{spec}: the environment's metadata has no {key!r}")
+    kind: Any = str(metadata["kind"]).replace("_", "-")
+    if kind not in get_args(Kind):
+        raise InputError(f"{spec}: {unknown('kind', kind, get_args(Kind))}")
+    try:
+        low, high = map(float, metadata["return_range"])
+    except (TypeError, ValueError):
+        low = high = 0.0
+    if not low < high:
+        raise InputError(f"{spec}: return_range must be two numbers, the lower one first")
+    return GameInfo(
+        spec=canonical,
+        name=split_spec(canonical)[0],
+        kind=kind,
+        version=str(metadata["version"]),
+        players=players,
+        rules=metadata["rules"],
+        return_range=(low, high),
+        perfect_information=bool(metadata.get("perfect_information")),
+        has_chance=bool(metadata.get("has_chance", True)),
+    )
+
+
+@cache
+def definition(spec: str) -> Game[Any] | None:
+    """The rules behind a built-in or OpenSpiel game. A user's environment has none."""
+    head, options = split_spec(spec)
+    scheme, _, argument = head.partition(":")
+    if scheme == "py":
+        return None
+    if scheme == "openspiel":
+        return validate(AnyOpenSpiel, {**options, "game_string": argument}, head)
+    if head not in GAMES:
+        raise unknown("game", head, GAMES)
+    return validate(GAMES[head], options, head)
+
+
+def option_defaults(spec: str) -> dict[str, str]:
+    """The options that a built-in game takes."""
+    game = definition(spec)
+    fields = type(game).model_fields if game else {}
+    return {key: str(f.default).lower() for key, f in fields.items() if not f.is_required()}
+
+
+@cache
+def _resolve(spec: str) -> tuple[str, Callable[[], AECEnv]]:
+    head, written = split_spec(spec)
+    options: dict[str, Any] = written
+    factory: Callable[[], AECEnv]
+    if (game := definition(spec)) is None:
+        arguments = {key: literal(value) for key, value in written.items()}
+        factory = partial(load_object(head.removeprefix("py:")), **arguments)
+    else:
+        options = game.model_dump(exclude_defaults=True, exclude={"game_string"})
+        options = {key: str(value).lower() for key, value in options.items()}
+        factory = partial(GameEnv, game)
+    return ",".join([head, *(f"{key}={options[key]}" for key in sorted(options))]), factory
+
+
+def _make_registered(name: str, **options: Any) -> AECEnv:
+    return GameEnv(validate(GAMES[name], options, name))
+
+
+for _name, _game in GAMES.items():
+    pettingzoo.register(
+        "aec", f"selfplay_arena/{_name}-v{_game.version}", partial(_make_registered, _name)
+    )

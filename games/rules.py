@@ -1,0 +1,115 @@
+"""What a built-in game defines: its options, and its rules as functions of a state.
+
+A seat's text is rendered from its view and from nothing else, so whatever a view leaves out
+cannot reach a prompt.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from random import Random
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from games.specs import Options
+
+Kind = Literal["zero-sum", "cooperative", "mixed-motive", "hidden-role"]
+View = dict[str, Any]
+StateT = TypeVar("StateT")
+
+SILENCE = "stay silent"
+"""The one move listed on a turn that is only for talk."""
+
+
+class Game(Options, Generic[StateT]):
+    """Subclasses declare their options as fields, and raise `version` when behaviour changes."""
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+
+    @property
+    @abstractmethod
+    def kind(self) -> Kind: ...
+
+    @property
+    @abstractmethod
+    def rules(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def seats(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def action_count(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def return_range(self) -> tuple[float, float]: ...
+
+    @property
+    def perfect_information(self) -> bool:
+        return False
+
+    @property
+    def has_chance(self) -> bool:
+        return True
+
+    @abstractmethod
+    def deal(self, chance: Random) -> StateT:
+        """A new match, whose chance events all come from `chance`."""
+
+    @abstractmethod
+    def to_move(self, state: StateT) -> int | None:
+        """The seat whose turn it is, or None when the match is over."""
+
+    @abstractmethod
+    def moves(self, state: StateT) -> dict[str, int]:
+        """The legal moves of the seat to move, from name to action."""
+
+    @abstractmethod
+    def apply(self, state: StateT, action: int, message: str) -> None:
+        """Play a legal action. `message` is empty unless the seat may talk."""
+
+    @abstractmethod
+    def returns(self, state: StateT) -> Sequence[float]:
+        """Each seat's payoff so far."""
+
+    @abstractmethod
+    def view(self, state: StateT, seat: int | None) -> View:
+        """JSON data: what `seat` may know, or the whole truth for None."""
+
+    @abstractmethod
+    def render(self, view: View) -> str:
+        """A seat's view as text to play from."""
+
+    def role(self, state: StateT, seat: int) -> str:
+        return f"player {seat + 1}"
+
+    def side(self, state: StateT, seat: int) -> str | None:
+        """The seat's team, in games that have teams."""
+        return None
+
+    def may_talk(self, state: StateT) -> bool:
+        return False
+
+    def copy_state(self, state: StateT) -> Any:
+        """A copy to search on, in games of perfect information."""
+        return None
+
+
+def player(seat: int, viewer: int | None) -> str:
+    """How `viewer` reads of a seat in the middle of a sentence."""
+    return "you" if seat == viewer else f"Player {seat + 1}"
+
+
+def subject(seat: int, viewer: int | None) -> str:
+    """How `viewer` reads of a seat at the start of a sentence."""
+    return "You" if seat == viewer else f"Player {seat + 1}"
+
+
+def players(seats: Iterable[int], viewer: int | None) -> str:
+    return ", ".join([player(seat, viewer) for seat in seats]) or "nobody"
+
+
+def rival(seat: int, viewer: int | None) -> str:
+    """`subject` for games of two."""
+    return "You" if seat == viewer else "Your opponent"
