@@ -1,0 +1,1 @@
+"""Agents that use no language model."""

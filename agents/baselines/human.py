@@ -1,0 +1,40 @@
+"""A person at the terminal."""
+
+from collections.abc import Sequence
+
+from agents.parsing import parse_move
+from agents.prompts import list_moves
+from agents.settings import AgentSettings
+from agents.types import Decision, Reply
+from games import Stopped
+
+
+class Human(AgentSettings):
+    def build(self) -> "HumanAgent":
+        return HumanAgent()
+
+
+class HumanAgent:
+    batch_size = 1  # So that one match is played out before the next begins.
+
+    def __init__(self) -> None:
+        self._rules_shown: set[str] = set()
+
+    def act(self, decisions: Sequence[Decision]) -> list[Reply]:
+        try:
+            return [self._ask(decision) for decision in decisions]
+        except EOFError:
+            raise Stopped("the input ended before the match did") from None
+
+    def _ask(self, decision: Decision) -> Reply:
+        if decision.rules not in self._rules_shown:
+            self._rules_shown.add(decision.rules)
+            print(decision.rules)
+        print(f"\n{decision.text}")
+        message = input("Say (Enter for nothing): ") if decision.talk else None
+        if not decision.needs_move:
+            return Reply(message=message)
+        print(list_moves(decision.legal_moves))
+        while (move := parse_move(input("Your move: "), decision.legal_moves)) is None:
+            print("That is not one of the legal moves.")
+        return Reply(move, message)

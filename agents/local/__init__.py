@@ -1,0 +1,1 @@
+"""Models that run in this process. Only `settings` can be imported without torch."""

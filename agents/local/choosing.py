@@ -1,0 +1,82 @@
+"""Choose mode: score the legal moves and sample one."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import torch
+
+from agents.local.model import LanguageModel
+from agents.local.packing import Choice
+from agents.local.scoring import Scorer
+from agents.local.settings import LocalModel
+from agents.prompts import choose_messages
+from agents.types import Decision, Reply, sample
+
+_REMEMBERED_PROMPTS = 20_000
+
+
+class _Question(NamedTuple):
+    rules: str
+    text: str
+    moves: tuple[str, ...]
+
+
+class ChoosingAgent:
+    """Scores each distinct prompt once. It stays silent where it may talk."""
+
+    def __init__(self, model: LanguageModel, settings: LocalModel) -> None:
+        self.model = model
+        self.settings = settings
+        self.scorer = Scorer(model.network)
+        self._move_tokens = lru_cache(maxsize=_REMEMBERED_PROMPTS)(model.move_tokens)
+        self._known: dict[_Question, tuple[str | None, dict[str, float]]] = {}
+
+    def act(self, decisions: Sequence[Decision]) -> list[Reply]:
+        if len(self._known) > _REMEMBERED_PROMPTS:
+            self.forget()
+        questions = [_Question(d.rules, d.text, d.legal_moves) for d in decisions]
+        self._evaluate([q for q in dict.fromkeys(questions) if q not in self._known])
+        known = (self._known[question] for question in questions)
+        return [
+            sample(policy, decision.rng, prompt)
+            for decision, (prompt, policy) in zip(decisions, known, strict=True)
+        ]
+
+    def forget(self) -> None:
+        """Call this when the weights have changed."""
+        self._known.clear()
+
+    def prepare(self, rules: str, expected: Iterable[tuple[str, tuple[str, ...]]]) -> None:
+        """Score some (text, moves) ahead of play: one pass in place of one for each turn."""
+        self._evaluate([_Question(rules, text, moves) for text, moves in expected])
+
+    def choice(self, prompt: str, moves: Sequence[str]) -> Choice:
+        spelled = tuple(self._move_tokens(move) for move in moves)
+        if len(set(spelled)) < len(moves):
+            raise ValueError(f"the tokenizer spells two of these moves alike: {list(moves)}")
+        return Choice(self.model.prompt_tokens(prompt, max(map(len, spelled))), spelled)
+
+    @torch.no_grad()
+    def _evaluate(self, questions: list[_Question]) -> None:
+        self._known.update({q: (None, {q.moves[0]: 1.0}) for q in questions if len(q.moves) == 1})
+        prompts = {
+            question: self.model.prompt(choose_messages(*question, self.settings.system))
+            for question in questions
+            if len(question.moves) > 1
+        }
+        choices = {
+            question: self.choice(text, question.moves) for question, text in prompts.items()
+        }
+        scores = {
+            c: s for pack in self.scorer.score(list(choices.values())) for c, s in pack.items()
+        }
+        for question, choice in choices.items():
+            self._known[question] = prompts[question], self._policy(question.moves, scores[choice])
+
+    def _policy(self, moves: Sequence[str], scores: torch.Tensor) -> dict[str, float]:
+        if self.settings.temperature == 0:
+            weights = torch.nn.functional.one_hot(scores.argmax(), len(moves)).double()
+        else:
+            weights = (scores.double() / self.settings.temperature).softmax(0)
+        return dict(zip(moves, weights.tolist(), strict=True))

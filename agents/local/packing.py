@@ -1,0 +1,97 @@
+"""Lays many prompts and their legal moves out as tries, so that shared text is computed once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+Tokens = tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Choice:
+    """A prompt and its legal moves, none of which begins another."""
+
+    prompt: Tokens
+    moves: tuple[Tokens, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Branching:
+    """The points at which a set of moves part ways."""
+
+    stems: tuple[Tokens, ...]
+    """For each point, the move tokens that lead to it."""
+    options: tuple[Tokens, ...]
+    """For each point, the tokens that continue some move."""
+    routes: tuple[tuple[tuple[int, int], ...], ...]
+    """For each move, the (point, option) pairs on its way."""
+
+
+@lru_cache(maxsize=4096)
+def branching(moves: tuple[Tokens, ...]) -> Branching:
+    following: dict[Tokens, dict[int, int]] = {}
+    for move in moves:
+        for depth, token in enumerate(move):
+            options = following.setdefault(move[:depth], {})
+            options.setdefault(token, len(options))
+    stems = [stem for stem, options in following.items() if len(options) > 1]
+    points = {stem: point for point, stem in enumerate(stems)}
+    routes = tuple(
+        tuple(
+            (points[move[:depth]], following[move[:depth]][token])
+            for depth, token in enumerate(move)
+            if move[:depth] in points
+        )
+        for move in moves
+    )
+    return Branching(tuple(stems), tuple(tuple(following[stem]) for stem in stems), routes)
+
+
+@dataclass(slots=True)
+class Pack:
+    """A trie written as one sequence, in which a parent comes before its children."""
+
+    choices: list[Choice] = field(default_factory=list)
+    tokens: list[int] = field(default_factory=list)
+    depths: list[int] = field(default_factory=list)
+    points: list[int] = field(default_factory=list)
+    """The node of each branch point, choice by choice."""
+    _nodes: dict[tuple[int, int], int] = field(default_factory=dict)
+
+    def add(self, choice: Choice) -> None:
+        self.choices.append(choice)
+        end = self._extend(-1, choice.prompt)
+        self.points.extend(self._extend(end, stem) for stem in branching(choice.moves).stems)
+
+    def visibility(self) -> NDArray[np.bool_]:
+        """Row i marks node i and its ancestors."""
+        visible = np.eye(len(self.tokens), dtype=bool)
+        for (parent, _), node in self._nodes.items():
+            if parent >= 0:
+                visible[node] |= visible[parent]
+        return visible
+
+    def _extend(self, node: int, tokens: Tokens) -> int:
+        for token in tokens:
+            child = self._nodes.setdefault((node, token), len(self.tokens))
+            if child == len(self.tokens):
+                self.tokens.append(token)
+                self.depths.append(self.depths[node] + 1 if node >= 0 else 0)
+            node = child
+        return node
+
+
+def packs(choices: Sequence[Choice], budget: int) -> Iterator[Pack]:
+    """Packs of about `budget` tokens, since a mask grows with the square of its length."""
+    pack = Pack()
+    for choice in sorted(set(choices)):
+        # Prompts that are longer than the budget still get to share their beginning.
+        if len(pack.tokens) >= max(budget, 1.5 * len(choice.prompt)):
+            yield pack
+            pack = Pack()
+        pack.add(choice)
+    if pack.choices:
+        yield pack

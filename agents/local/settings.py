@@ -1,0 +1,76 @@
+"""`hf:MODEL`: a hub model, a checkpoint folder or a training run's final model."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from agents.settings import ModelSettings
+from agents.types import Agent
+from games.specs import file_digest
+
+SETTINGS_FILE = "arena_agent.json"
+_REMEMBERED = {"mode", "system", "chat_template"}
+
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+class LocalModel(ModelSettings):
+    operational = frozenset({"device", "batch_size"})
+
+    mode: Literal["choose", "reply"] = "choose"
+    temperature: float = Field(1.0, ge=0)
+    chat_template: bool = True
+    max_tokens: int = Field(256, ge=1)
+    batch_size: int = Field(32, ge=1)
+    device: str = "auto"
+    dtype: Precision = "auto"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _recall_checkpoint(cls, values: dict[str, Any]) -> dict[str, Any]:
+        folder = Path(values["model"]).expanduser()
+        if (folder / "run.db").is_file():
+            if not (folder / "final").is_dir():
+                raise ValueError(f"the run {folder} has no final model; name a checkpoint of it")
+            folder /= "final"
+        if not folder.is_dir():
+            return values
+        file, remembered = folder / SETTINGS_FILE, {}
+        if file.is_file():
+            try:
+                stored = json.loads(file.read_text(encoding="utf-8"))
+                remembered = {key: stored[key] for key in _REMEMBERED}
+            except (ValueError, KeyError, TypeError) as error:
+                raise ValueError(f"{file} is damaged: {error!r}") from None
+        return {**remembered, **values, "model": str(folder.resolve())}
+
+    def remember(self, folder: Path) -> None:
+        """Write the mode and prompt settings beside a checkpoint's weights."""
+        settings = self.model_dump_json(include=_REMEMBERED, indent=2)
+        (folder / SETTINGS_FILE).write_text(settings, encoding="utf-8")
+
+    def build(self) -> Agent:
+        from agents.local.choosing import ChoosingAgent
+        from agents.local.model import load_model
+        from agents.local.replying import ReplyingAgent
+
+        playing = ChoosingAgent if self.mode == "choose" else ReplyingAgent
+        return playing(load_model(self), self)
+
+    def identity(self) -> dict[str, Any]:
+        identity = super().identity()
+        if (folder := Path(self.model)).is_dir():
+            # The weights and not their path: a folder can be moved, or trained further.
+            files = sorted([*folder.glob("*.safetensors"), *folder.glob("*.bin")])
+            identity["model"] = [file_digest(file) for file in files]
+        return identity
+
+    @property
+    def deterministic(self) -> bool:
+        return self.temperature == 0
+
+    @property
+    def reply_limit(self) -> int | None:
+        return self.max_tokens if self.mode == "reply" else None

@@ -1,0 +1,82 @@
+"""From `[NAME=]KIND[:ARGUMENT][,option=value...]` to an agent."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agents.api import ApiModel
+from agents.baselines.human import Human
+from agents.baselines.roshambo import Roshambo
+from agents.baselines.scripted import ScriptedAgent
+from agents.baselines.search import MctsAgent, MinimaxAgent
+from agents.baselines.simple import NashAgent, RandomAgent
+from agents.local.settings import LocalModel
+from agents.settings import AgentSettings
+from agents.types import Agent
+from agents.user_class import UserClass
+from games import GameInfo, InputError
+from games.errors import unknown
+from games.specs import split_spec, validate
+
+KINDS: dict[str, type[AgentSettings]] = {
+    "random": RandomAgent,
+    "nash": NashAgent,
+    "minimax": MinimaxAgent,
+    "mcts": MctsAgent,
+    "scripted": ScriptedAgent,
+    "roshambo": Roshambo,
+    "human": Human,
+    "hf": LocalModel,
+    "openai": ApiModel,
+    "py": UserClass,
+}
+_LONGEST_NAME = 200
+
+
+@dataclass(frozen=True, slots=True)
+class AgentSpec:
+    """A checked description of an agent. No model is loaded until `build`."""
+
+    name: str
+    kind: str
+    settings: AgentSettings
+
+    def build(self) -> Agent:
+        return self.settings.build()
+
+    def identity(self) -> dict[str, Any]:
+        return {"kind": self.kind, **self.settings.identity()}
+
+    def check(self, game: GameInfo) -> None:
+        if reason := self.settings.refusal(game):
+            raise InputError(f"{self.name} cannot play {game.spec}: {reason}")
+
+
+def make(spec: str) -> Agent:
+    """The agent that a spec describes."""
+    return parse_spec(spec).build()
+
+
+def parse_spec(spec: str, more_options: Mapping[str, Any] | None = None) -> AgentSpec:
+    head, written = split_spec(spec)
+    name, named, body = (part.strip() for part in head.partition("="))
+    # The `=` in `hf:runs/lr=3e-4` belongs to the path.
+    if not named or (":" in name and not _is_kind(body)):
+        name = body = head
+    if not 0 < len(name) <= _LONGEST_NAME:
+        raise InputError(f"an agent's name must have 1 to {_LONGEST_NAME} characters")
+    kind, _, argument = body.partition(":")
+    if kind not in KINDS:
+        raise unknown("agent", kind, KINDS)
+    settings, options = KINDS[kind], {**written, **(more_options or {})}
+    if argument and settings.argument is None:
+        raise InputError(f"{kind} takes no argument, but was given {argument!r}")
+    if settings.argument and argument:
+        options[settings.argument] = argument
+    elif settings.argument and settings.model_fields[settings.argument].is_required():
+        raise InputError(f"{kind} needs an argument: {kind}:{settings.argument.upper()}")
+    return AgentSpec(name, kind, validate(settings, options, name))
+
+
+def _is_kind(text: str) -> bool:
+    return text.partition(":")[0] in KINDS

@@ -1,0 +1,106 @@
+"""What an agent is asked and what it answers."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any, Protocol
+
+from games import SILENCE
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What a reply took. A reply that reports it is journalled and counts toward budgets."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A move, a message or both; or free `text` from which the runner reads them."""
+
+    move: str | None = None
+    message: str | None = None
+    text: str | None = None
+    reasoning: str | None = None
+    prompt: str | None = None
+    """Exactly what a model was sent."""
+    probabilities: Mapping[str, float] | None = None
+    """The policy that `move` was drawn from, when the agent knows it."""
+    cut_off: bool = False
+    usage: Usage | None = None
+
+    @property
+    def written(self) -> str:
+        """The reply as one text."""
+        return self.text if self.text is not None else self.move or self.message or ""
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    reply: Reply
+    problem: str | None = None
+    """Why the reply was refused, in words for the agent."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Decision:
+    """One seat's turn. It holds only what that seat may know."""
+
+    match_id: str
+    game: str
+    seat: int
+    role: str
+    rules: str
+    text: str
+    legal_moves: tuple[str, ...]
+    actions: tuple[int, ...]
+    """The game's number for each legal move."""
+    view: Mapping[str, Any]
+    rng: Random
+    """Seeded by the deal, seating rotation, rollout, seat and turn: use no other."""
+    talk: bool = False
+    refused: tuple[Attempt, ...] = ()
+    """Earlier attempts at this turn."""
+    copy_state: Callable[[], Any] | None = field(default=None, repr=False)
+
+    @property
+    def state(self) -> Any:
+        """A fresh copy of the OpenSpiel state in games of perfect information, else None."""
+        return self.copy_state() if self.copy_state else None
+
+    @property
+    def needs_move(self) -> bool:
+        """False on a turn that is only for talk."""
+        return not (self.talk and self.legal_moves == (SILENCE,))
+
+
+Replies = Sequence[Reply | str]
+
+
+class Agent(Protocol):
+    """Optional: `start(match_id, seat)` and `end(match_id, seat, payoff)` around each match, and
+    for an async agent the numbers `concurrency` and `max_retries`."""
+
+    def act(self, decisions: Sequence[Decision], /) -> Replies | Awaitable[Replies]: ...
+
+
+class ServerFault(Exception):
+    """A failure that may pass. It is tried again and costs the agent no attempt."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class ContextOverflow(Exception):
+    """The prompt does not fit the model. Asking again cannot help."""
+
+
+def sample(policy: Mapping[str, float], rng: Random, prompt: str | None = None) -> Reply:
+    """A reply drawn from `policy`, which it carries along."""
+    (move,) = rng.choices(list(policy), list(policy.values()))
+    return Reply(move, probabilities=policy, prompt=prompt)
