@@ -1,0 +1,121 @@
+"""Nash averaging: each agent's result against the hardest mixture of opponents, or of games.
+
+The mixture is the equilibrium of greatest entropy. Unlike a plain mean, it gives no more weight to
+an opponent or a game for being entered twice.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, optimize, special
+from scipy.sparse.csgraph import connected_components
+
+from ratings.resampling import PRIOR_DEALS, Estimate, Floats
+
+_ZERO = 1e-6
+
+
+@dataclass(frozen=True, slots=True)
+class NashAverage:
+    ratings: dict[str, float]
+    weights: dict[str, float]
+    """The equilibrium mixture, of opponents or of games."""
+
+
+def nash_average(scores: Mapping[tuple[str, str], Estimate]) -> NashAverage | None:
+    """From `head_to_head`, in log-odds. None unless every two agents have met."""
+    agents = list(dict.fromkeys(agent for agent, _ in scores))
+    if not agents or len(scores) < len(agents) * (len(agents) - 1):
+        return None
+    payoffs = [[0.0 if a == b else _log_odds(scores[a, b]) for b in agents] for a in agents]
+    return _average(np.array(payoffs), agents, agents)
+
+
+def nash_average_over_games(returns: Mapping[str, Mapping[str, float]]) -> NashAverage | None:
+    """From each game's returns by agent, scaled so that its worst agent has 0 and its best 1."""
+    agents = [a for a in next(iter(returns.values()), {}) if all(a in g for g in returns.values())]
+    spread = {
+        game: values
+        for game, by_agent in returns.items()
+        if agents and np.ptp(values := np.array([by_agent[agent] for agent in agents])) > 0
+    }
+    if not spread:
+        return None
+    scaled = np.array([(values - values.min()) / np.ptp(values) for values in spread.values()])
+    return _average(scaled.T, agents, list(spread))
+
+
+def cycles(scores: Mapping[tuple[str, str], Estimate]) -> list[list[str]]:
+    """Groups of agents that beat each other in a ring, each win holding at 95%."""
+    agents = list(dict.fromkeys(agent for agent, _ in scores))
+    beats = np.zeros((len(agents), len(agents)))
+    for (agent, opponent), score in scores.items():
+        if score.interval and score.interval[0] > 0.5:
+            beats[agents.index(agent), agents.index(opponent)] = 1
+    count, ring_of = connected_components(beats, connection="strong")
+    rings = [[a for a, r in zip(agents, ring_of, strict=True) if r == n] for n in range(count)]
+    return [ring for ring in rings if len(ring) > 2]
+
+
+def max_entropy_equilibrium(payoffs: Floats) -> Floats:
+    """The mixture of columns that holds the best row down most, and is spread widest."""
+    # Copies are solved as one and share its weight: they then cannot tilt the entropy.
+    distinct, copy_of, copies = np.unique(
+        payoffs.round(9), axis=1, return_inverse=True, return_counts=True
+    )
+    return (_solve(distinct) / copies)[copy_of]
+
+
+def _solve(payoffs: Floats) -> Floats:
+    rows, columns = payoffs.shape
+    simplex = {"A_eq": np.ones((1, columns)), "b_eq": [1]}
+    value = optimize.linprog(
+        np.eye(columns + 1)[-1],
+        np.hstack([payoffs, -np.ones((rows, 1))]),
+        np.zeros(rows),
+        [[1] * columns + [0]],
+        [1],
+        [(0, None)] * columns + [(None, None)],
+    ).fun
+    # The mean of the equilibria that favour each column uses every column that any one does.
+    ceiling = np.full(rows, value + 1e-10)
+    corners = [optimize.linprog(-aim, payoffs, ceiling, **simplex).x for aim in np.eye(columns)]
+    used = np.max(corners, axis=0) > _ZERO
+    start, active = np.mean(corners, axis=0)[used], payoffs[:, used]
+    # Rows that pay the value in every equilibrium are fixed; the others only bound the search.
+    lowest = [optimize.linprog(row, payoffs, ceiling, **simplex).fun for row in payoffs]
+    fixed = np.array(lowest) > value - _ZERO
+    free = linalg.null_space(np.vstack([active[fixed], np.ones(len(start))]), rcond=_ZERO)
+    if free.size:
+        bounds = np.vstack([-active[~fixed], np.eye(len(start))])
+        floors = np.concatenate([-ceiling[~fixed], np.zeros(len(start))])
+        inside = start
+        start = (
+            inside
+            + free
+            @ optimize.minimize(
+                lambda step: -special.entr(np.maximum(inside + free @ step, 0)).sum(),
+                np.zeros(free.shape[1]),
+                method="SLSQP",
+                constraints=optimize.LinearConstraint(bounds @ free, floors - bounds @ inside),
+                tol=1e-14,
+            ).x
+        )
+    mixture = np.zeros(columns)
+    mixture[used] = np.maximum(start, 0)
+    return mixture / mixture.sum()
+
+
+def _average(payoffs: Floats, agents: list[str], columns: list[str]) -> NashAverage:
+    weights = max_entropy_equilibrium(payoffs)
+    return NashAverage(
+        dict(zip(agents, ((payoffs @ weights).round(8) + 0.0).tolist(), strict=True)),
+        dict(zip(columns, weights.round(8).tolist(), strict=True)),
+    )
+
+
+def _log_odds(score: Estimate) -> float:
+    won = score.value * score.deals
+    return math.log((won + PRIOR_DEALS) / (score.deals - won + PRIOR_DEALS))

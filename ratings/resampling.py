@@ -1,0 +1,92 @@
+"""95% intervals from a Bayesian bootstrap of whole deals.
+
+Each resample gives every deal one random weight, which all the pairings that share it use. A plain
+bootstrap would give a sweep an interval of no width, so half a pseudo-deal at each end of the
+range joins in, with a random weight too.
+"""
+
+from array import array
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ratings.results import Range
+
+Floats = NDArray[np.float64]
+Key = TypeVar("Key", bound=Hashable)
+
+RESAMPLES = 1000
+FEWEST_DEALS = 5
+PRIOR_DEALS = 0.5
+_DEALS_AT_ONCE = 2048
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    value: float
+    interval: Range | None
+    """None under `FEWEST_DEALS` deals."""
+    deals: int
+    draws: Floats = field(repr=False, compare=False)
+    """Its value in each resample. Estimates from one call share their resamples."""
+
+
+def estimate(value: float, draws: Floats, deals: int) -> Estimate:
+    low, high = np.quantile(draws, [0.025, 0.975])
+    interval = (float(min(low, value)), float(max(high, value)))
+    return Estimate(float(value), interval if deals >= FEWEST_DEALS else None, int(deals), draws)
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """By key. Row 0 is the data as it is, and each other row a resample."""
+
+    sums: Floats
+    counts: Floats
+    deals: NDArray[np.int64]
+
+
+class Tally(Generic[Key]):
+    """Values by key and deal. Keys are numbered as they first appear, so names do not matter."""
+
+    def __init__(self) -> None:
+        self.keys: dict[Key, int] = {}
+        self._deals: dict[int, int] = {}
+        self._rows, self._columns, self._values = array("l"), array("l"), array("d")
+
+    def add(self, deal: int, key: Key, value: float) -> None:
+        self._rows.append(self._deals.setdefault(deal, len(self._deals)))
+        self._columns.append(self.keys.setdefault(key, len(self.keys)))
+        self._values.append(value)
+
+    def totals(self, rng: np.random.Generator, resamples: int = RESAMPLES) -> Totals:
+        cells, shape = (self._rows, self._columns), (len(self._deals), len(self.keys))
+        sums = sparse.csr_array((np.asarray(self._values), cells), shape)
+        counts = sparse.csr_array((np.ones(len(self._values)), cells), shape)
+        both = sparse.hstack([sums, counts], format="csr")
+        weighted = np.zeros((2 * shape[1], resamples + 1))
+        for start in range(0, shape[0], _DEALS_AT_ONCE):
+            block = both[start : start + _DEALS_AT_ONCE]
+            weights = rng.standard_exponential((block.shape[0], resamples + 1))
+            weights[:, 0] = 1
+            weighted += block.T @ weights
+        deals = np.bincount(counts.indices, minlength=shape[1])
+        return Totals(weighted[: shape[1]].T, weighted[shape[1] :].T, deals)
+
+    def means(self, value_range: Range) -> dict[Key, Estimate]:
+        if not self.keys:
+            return {}
+        rng = np.random.default_rng(0)
+        totals = self.totals(rng)
+        size_of_deal = totals.counts[0] / totals.deals
+        low, high = rng.gamma(PRIOR_DEALS, size=(2, RESAMPLES, len(self.keys))) * size_of_deal
+        sums = totals.sums[1:] + low * value_range[0] + high * value_range[1]
+        draws = sums / (totals.counts[1:] + low + high)
+        plain = totals.sums[0] / totals.counts[0]
+        return {
+            key: estimate(plain[k], draws[:, k], totals.deals[k]) for key, k in self.keys.items()
+        }

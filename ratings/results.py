@@ -1,0 +1,57 @@
+"""The plain input of every statistic here."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+Range = tuple[float, float]
+WIN_OR_LOSE: Range = (-1.0, 1.0)
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """One match. Each statistic takes the results of one game."""
+
+    deal: int
+    """Results with one deal share their luck, and are resampled together."""
+    agents: tuple[str, ...]
+    returns: tuple[float, ...]
+    sides: tuple[str | None, ...] = ()
+    roles: tuple[str, ...] = ()
+    position: int = 0
+    """Its place in the schedule, which orders the results of a deal."""
+
+    @property
+    def has_teams(self) -> bool:
+        return len(self.agents) > 2 and any(self.sides)
+
+
+def in_order(results: Iterable[Result]) -> list[Result]:
+    """Schedule order, whatever the order in which matches finished."""
+    return sorted(results, key=lambda result: (result.deal, result.position))
+
+
+def own_returns(result: Result) -> Iterable[tuple[str, float]]:
+    """Each agent at the table, with the mean return of its seats."""
+    if len(set(result.agents)) == len(result.agents):
+        return zip(result.agents, result.returns, strict=True)
+    by_agent = defaultdict(list)
+    for agent, payoff in zip(result.agents, result.returns, strict=True):
+        by_agent[agent].append(payoff)
+    return [(agent, sum(returns) / len(returns)) for agent, returns in by_agent.items()]
+
+
+def duels(result: Result, return_range: Range) -> Iterator[tuple[str, str, float]]:
+    """Each two opposing seats, with the first one's score from 0 to 1.
+
+    The score is fractional, so that the size of a win counts: 1 is the game's widest margin.
+    """
+    agents, returns, teams = result.agents, result.returns, result.has_teams
+    widest = 2 * (return_range[1] - return_range[0])
+    for one, other in combinations(range(len(agents)), 2):
+        if agents[one] != agents[other] and not (
+            teams and result.sides[one] == result.sides[other]
+        ):
+            score = 0.5 + (returns[one] - returns[other]) / widest
+            yield agents[one], agents[other], min(1.0, max(0.0, score))
