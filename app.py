@@ -1,0 +1,5 @@
+"""The viewer: `streamlit run app.py [-- FOLDER]`."""
+
+from arena.viewer.main import main
+
+main()

@@ -1,0 +1,118 @@
+"""A conformance test for any game, a user's own included."""
+
+import io
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from functools import partial
+
+from pettingzoo import AECEnv
+from pettingzoo.test import api_test, seed_test
+
+import games
+from agents import Decision, Reply, parse_move
+from arena import schedule
+from arena.records import Match
+from arena.referee import action_for
+from arena.runner import play_in_order
+from games import GameInfo
+
+_POSITIONS_A_MATCH, _MOVES_A_POSITION = 6, 60
+_TOLERANCE = 1e-6
+
+
+class _Failure(Exception):
+    pass
+
+
+class _Talker:
+    """Plays at random, and says something wherever it may."""
+
+    def act(self, decisions: Sequence[Decision]) -> list[Reply]:
+        return [Reply(d.rng.choice(d.legal_moves), d.rng.choice(["", "Hello."])) for d in decisions]
+
+
+def check_game(game: str, *, matches: int = 10) -> dict[str, str | None]:
+    """Each check's name, with what went wrong or None."""
+    info = games.info(game)
+    fixtures = schedule.fixtures(info.spec, [("random",) * info.players], range(matches), 0)
+    played = play_in_order(fixtures, {"random": _Talker()})
+    whole = [match for match in played if match.outcome != "void"]
+    checks: dict[str, Callable[[], object]] = {
+        "PettingZoo's api_test": lambda: api_test(games.make(game), num_cycles=200),
+        "PettingZoo's seed_test": lambda: seed_test(partial(games.make, game), num_cycles=200),
+        "random matches reach their end": lambda: [_ends(match) for match in played],
+        "every listed move is accepted as written": lambda: [_moves_work(m) for m in whole],
+        "a recorded match replays exactly": lambda: [replay(match) for match in whole],
+        "returns fit the game's kind": lambda: [_returns_fit(info, match) for match in whole],
+    }
+    return {name: _problem(check) for name, check in checks.items()}
+
+
+def replay(match: Match, turns: int | None = None) -> AECEnv:
+    """The game after a match's first `turns` turns, or all. It must agree with the record."""
+    env = games.make(match.game)
+    env.reset(seed=match.seed)
+    totals = dict.fromkeys(env.possible_agents, 0.0)
+    for number, turn in enumerate(match.turns[:turns], start=1):
+        observation, *_, info = env.last()
+        now = (env.possible_agents.index(env.agent_selection), observation["text"])
+        if now != (turn.seat, turn.observation):
+            raise _Failure(f"with seed {match.seed} and the same moves, turn {number} differs")
+        if turn.played:
+            env.step(action_for(info, turn.move, turn.message))
+            for agent, reward in env.rewards.items():
+                totals[agent] += reward
+            while env.agents and any(env.last(observe=False)[2:4]):
+                env.step(None)
+    is_whole = turns is None and match.outcome == "finished"
+    if is_whole and (env.agents or tuple(totals.values()) != match.returns):
+        raise _Failure(f"with seed {match.seed} and the same moves, the result differs")
+    return env
+
+
+def _problem(check: Callable[[], object]) -> str | None:
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+            check()
+    except _Failure as failure:
+        return str(failure)
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
+def _ends(match: Match) -> None:
+    if match.outcome in ("void", "forfeit"):
+        raise _Failure(f"with seed {match.seed}: {match.reason}")
+
+
+def _moves_work(match: Match) -> None:
+    """Trying a move takes a replay, so a spread of positions and of their moves is tried."""
+    for legal in {turn.legal_moves for turn in match.turns[:200]}:
+        for move in legal[:: math.ceil(len(legal) / _MOVES_A_POSITION)]:
+            if parse_move(f"<answer>{move}</answer>", legal) != move:
+                raise _Failure(f"the move {move!r} is not read back from an answer")
+    early = min(len(match.turns), 60)
+    for at in range(0, early, math.ceil(early / _POSITIONS_A_MATCH) or 1):
+        observation, *_, info = replay(match, at).last()
+        listed = list(info["moves"].values())
+        allowed = [action for action, on in enumerate(observation["action_mask"]) if on]
+        if listed and sorted(listed) != allowed:
+            raise _Failure(f"the action mask and the moves {info['moves']} disagree")
+        for action in listed[:: math.ceil(len(listed) / _MOVES_A_POSITION) or 1]:
+            replay(match, at).step(action)
+
+
+def _returns_fit(game: GameInfo, match: Match) -> None:
+    returns, (low, high) = match.returns, game.return_range
+    if min(returns) < low - _TOLERANCE or max(returns) > high + _TOLERANCE:
+        raise _Failure(f"the returns {returns} leave the range from {low:g} to {high:g}")
+    if game.kind == "zero-sum" and abs(sum(returns)) > _TOLERANCE:
+        raise _Failure(f"the returns {returns} of a zero-sum game do not add up to 0")
+    if game.kind == "cooperative" and max(returns) - min(returns) > _TOLERANCE:
+        raise _Failure(f"the returns {returns} of a cooperative game differ")
+    paid = set(zip(match.sides, returns, strict=True))
+    if game.kind == "hidden-role" and (None in match.sides or len(paid) > len(set(match.sides))):
+        raise _Failure(f"the sides {match.sides} do not each share one of the returns {returns}")

@@ -1,0 +1,20 @@
+"""The `arena` command. Each command imports what it needs, so that `--help` answers at once."""
+
+from arena.cli import measuring, playing, reading, tournament
+from arena.cli.common import make_app
+
+app = make_app(
+    "Play, rate and replay matches between language models.",
+    {
+        "games": playing.list_games,
+        "play": playing.play,
+        "check": playing.check,
+        "tournament": tournament.tournament,
+        "leaderboard": reading.leaderboard,
+        "replay": reading.replay,
+        "export": reading.export,
+        "exploitability": measuring.exploitability,
+        "population": measuring.population,
+        "view": reading.view,
+    },
+)

@@ -1,0 +1,56 @@
+"""What both commands share: exit statuses, and errors without tracebacks."""
+
+import sqlite3
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Command = Callable[..., None]
+
+INCOMPLETE, BAD_INPUT = 1, 2
+
+
+def make_app(description: str, commands: dict[str, Command]) -> typer.Typer:
+    # Typer's own tracebacks can print local variables, and so keys.
+    app = typer.Typer(
+        help=description,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for name, command in commands.items():
+        app.command(name)(_with_exit_status(command))
+    return app
+
+
+def fail(message: str, status: int) -> NoReturn:
+    from arena.reports.terminal import say
+
+    say(f"{'Error' if status == BAD_INPUT else 'Stopped'}: {message}", "red", stderr=True)
+    raise typer.Exit(status)
+
+
+def _with_exit_status(command: Command) -> Command:
+    @wraps(command)
+    def guarded(**arguments: Any) -> None:
+        try:
+            from games import InputError, Stopped
+
+            try:
+                command(**arguments)
+            except InputError as error:
+                fail(str(error), BAD_INPUT)
+            except sqlite3.DatabaseError as error:
+                fail(f"the run's database cannot be used: {error}", BAD_INPUT)
+            except BrokenPipeError:
+                raise
+            except (Stopped, OSError) as error:
+                fail(str(error), INCOMPLETE)
+        except KeyboardInterrupt:
+            resumable = " The same command continues it." if "out" in arguments else ""
+            fail(f"interrupted.{resumable}", INCOMPLETE)
+
+    return guarded

@@ -1,0 +1,73 @@
+"""Commands that measure one agent."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from arena.cli.common import AsJson
+
+Agent = Annotated[str, typer.Argument(help="[NAME=]KIND[:ARGUMENT][,option=value...]")]
+
+
+def exploitability(
+    game: Annotated[str, typer.Argument(help="kuhn_poker or leduc_poker.")],
+    agent: Agent,
+    samples: Annotated[
+        int, typer.Option(help="Replies a situation, if they must be sampled.")
+    ] = 100,
+    seed: Annotated[int, typer.Option(help="Seeds the sampling.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Measure how much a best response wins against an agent.
+
+    Example: arena exploitability kuhn_poker hf:runs/kuhn
+    """
+    import arena
+
+    found = arena.exploitability(game, agent, samples=samples, seed=seed)
+    if as_json:
+        print(json.dumps(asdict(found), indent=2))
+        return
+    print(f"Exploitability: {found.exploitability:.6f} chips a hand (0 is optimal)")
+    if found.interval is None:
+        print("Exact, from the agent's own move probabilities.")
+        return
+    print(f"95% interval: {found.interval[0]:.3f} to {found.interval[1]:.3f}")
+    print(
+        f"Estimated from {found.samples} replies in each situation. The estimate is biased "
+        "upward, because a best response also exploits the sampling noise."
+    )
+    if found.forfeits:
+        print(f"{found.forfeits} replies had no legal move and are left out.")
+    if found.unanswered:
+        print(f"{found.unanswered} situations never got a legal move and count as uniform play.")
+
+
+def population(
+    agent: Agent,
+    deals: Annotated[int, typer.Option(help="Deals against each bot, of two matches each.")] = 5,
+    seed: Annotated[int, typer.Option(help="Seeds the bots and the agent.")] = 0,
+    out: Annotated[Path | None, typer.Option(help="Keep the matches in this run.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Play 1,000-throw rock-paper-scissors against all 43 RoShamBo bots.
+
+    Example: arena population roshambo:greenberg
+    """
+    import arena
+    from arena.cli.tournament import progress_bar
+    from arena.reports.terminal import say
+
+    with progress_bar() as progress:
+        found = arena.population(agent, deals=deals, seed=seed, out=out, progress=progress)
+    if as_json:
+        print(json.dumps(asdict(found), indent=2))
+        return
+    bounds = " [{:.1f}, {:.1f}]".format(*found.interval) if found.interval else ""
+    say(f"Population return: {found.population_return:.1f}{bounds}")
+    say(f"Within-population exploitability: {found.exploitability:.1f} ({found.worst_opponent})")
+    say(f"Aggregate: {found.aggregate:.1f}")
+    say(f"From {2 * deals} matches a bot. With so few, the exploitability is biased upward.")

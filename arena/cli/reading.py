@@ -1,0 +1,79 @@
+"""Commands that read a run."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from arena.cli.common import AsJson
+
+Run = Annotated[Path, typer.Argument(help="A run's folder.")]
+
+
+def leaderboard(
+    runs: Annotated[list[Path], typer.Argument(help="One or more runs.")],
+    style: Annotated[
+        Literal["table", "json", "csv", "markdown"], typer.Option("--format")
+    ] = "table",
+    as_json: AsJson = False,
+) -> None:
+    """Rate the agents of one or more runs.
+
+    Example: arena leaderboard runs/league --format markdown
+    """
+    import arena
+    from arena.reports import boards
+    from arena.reports.terminal import print_tables
+
+    board = arena.leaderboard(*runs)
+    if as_json or style == "json":
+        print(json.dumps(board, allow_nan=False))
+    elif style == "table":
+        print_tables(boards.text_tables(board))
+    else:
+        (boards.write_csv if style == "csv" else boards.write_markdown)(board, sys.stdout)
+
+
+def replay(
+    run: Run,
+    match: Annotated[str, typer.Argument(help="A match's id from the export, or its beginning.")],
+    prompts: Annotated[bool, typer.Option("--prompts", help="Show each whole prompt.")] = False,
+) -> None:
+    """Show a stored match turn by turn.
+
+    Example: arena replay runs/league 3fa9
+    """
+    import arena
+    from arena.reports.terminal import print_match
+
+    with arena.open_run(run) as opened:
+        print_match(opened.match(match), prompts)
+
+
+def export(
+    run: Run, style: Annotated[Literal["jsonl", "csv", "pgn"], typer.Option("--format")] = "jsonl"
+) -> None:
+    """Write a run's matches to standard output.
+
+    Example: arena export runs/league --format csv > matches.csv
+    """
+    import arena
+    from arena.reports.exports import FORMATS
+
+    with arena.open_run(run) as opened:
+        FORMATS[style](opened.matches(), sys.stdout)
+
+
+def view(
+    run: Annotated[Path, typer.Argument(help="A run, or a folder of runs.")] = Path("runs"),
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8501,
+) -> None:
+    """Open the viewer on this machine only.
+
+    Example: arena view runs/league
+    """
+    from arena.viewer.launch import launch
+
+    launch(run, port)

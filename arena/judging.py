@@ -1,0 +1,76 @@
+"""Decides what a reply plays, or says what is wrong with it; and what a forfeit pays."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from agents import Decision, Reply
+from agents.parsing import read_move
+from agents.thinking import split_speech
+from games import GameInfo
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    move: str | None = None
+    message: str | None = None
+    problem: str | None = None
+
+
+def as_replies(answers: Any, decisions: Sequence[Decision]) -> list[Reply]:
+    """Check what `act` returned. A plain string is a move's name, or else free text."""
+    listed = list(answers) if isinstance(answers, Iterable) and not isinstance(answers, str) else []
+    if len(listed) != len(decisions):
+        raise TypeError(f"act must return a list of {len(decisions)}, one reply for each decision")
+    return [_as_reply(*pair) for pair in zip(listed, decisions, strict=True)]
+
+
+def _as_reply(answer: object, decision: Decision) -> Reply:
+    if isinstance(answer, Reply):
+        for name in ("move", "message", "text", "reasoning", "prompt"):
+            if not isinstance(value := getattr(answer, name), str | None):
+                raise TypeError(f"a Reply's {name} must be a string, not {type(value).__name__}")
+        return answer
+    if not isinstance(answer, str):
+        raise TypeError(f"a reply must be a Reply or a string, not {type(answer).__name__}")
+    return Reply(move=str(answer)) if answer in decision.legal_moves else Reply(text=answer)
+
+
+def judge(reply: Reply, decision: Decision) -> Verdict:
+    if reply.cut_off:
+        return Verdict(problem="Your reply was cut off at the length limit. Be briefer.")
+    written = reply.move is None and reply.message is None
+    message = None
+    if decision.talk:
+        message = split_speech(reply.text or "")[0] if written else reply.message or ""
+        if message is None:
+            return Verdict(problem="Your reply had no message between <say> and </say>.")
+    if not decision.needs_move:
+        return Verdict(None, message)
+    move = answer = reply.move
+    if move not in decision.legal_moves:
+        reading = read_move(reply.text or "" if move is None else move, decision.legal_moves)
+        move, answer = reading.move, reading.answer or answer
+    if move is not None:
+        return Verdict(move, message)
+    if answer:
+        return Verdict(problem=f"{answer[:80]!r} is not exactly one of the legal moves.")
+    return Verdict(problem="No single legal move could be read from your reply.")
+
+
+def forfeit_returns(
+    game: GameInfo, sides: Sequence[str | None], offender: int, so_far: Sequence[float]
+) -> list[float]:
+    low, high = game.return_range
+    guilty = [
+        seat == offender or game.kind == "cooperative" or (side and side == sides[offender])
+        for seat, side in enumerate(sides)
+    ]
+    if game.kind == "mixed-motive" or all(guilty):
+        others = so_far
+    elif game.kind == "hidden-role":
+        others = [high] * len(sides)
+    else:
+        losers = sum(map(bool, guilty))
+        others = [-low * losers / (len(sides) - losers)] * len(sides)
+    return [low if lost else other for lost, other in zip(guilty, others, strict=True)]

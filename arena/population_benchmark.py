@@ -1,0 +1,65 @@
+"""The population benchmark for repeated rock-paper-scissors: one agent against 43 bots."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, stdev
+from tempfile import TemporaryDirectory
+
+from scipy.special import stdtrit
+
+from agents.baselines.roshambo import THROWS, bot_names
+from arena.entrants import Entrant
+from arena.results import whole_deals
+from arena.store import open_run
+from arena.tournaments.plan import make_plan
+from arena.tournaments.playing import Progress, play_plan
+from games import Stopped
+from ratings.resampling import FEWEST_DEALS
+
+_GAME = f"rock_paper_scissors,throws={THROWS}"
+_AGENT = "agent"
+
+
+@dataclass(frozen=True, slots=True)
+class PopulationScore:
+    population_return: float
+    """The mean over the bots of the mean return a match."""
+    interval: tuple[float, float] | None
+    exploitability: float
+    """The worst mean loss to one bot. It is biased upward when matches are few."""
+    worst_opponent: str
+    aggregate: float
+    returns: dict[str, float]
+
+
+def population(
+    agent: Entrant,
+    *,
+    deals: int = 5,
+    seed: int = 0,
+    out: str | Path | None = None,
+    progress: Progress | None = None,
+) -> PopulationScore:
+    """With `out`, the matches are kept in a run, which the same call continues."""
+    field = {_AGENT: agent, **{name: f"roshambo:{name}" for name in bot_names()}}
+    plan = make_plan(_GAME, field, {"schedule": "field", "deals": deals, "seed": seed})
+    with TemporaryDirectory() as scratch:
+        standing = play_plan(plan, out or scratch, progress)
+        if not standing.complete:
+            raise Stopped(standing.shortfall())
+        with open_run(out or scratch) as run:
+            matches = whole_deals(m for m in run.summaries() if m.game == _GAME and m.deal < deals)
+    by_bot, by_deal = defaultdict(list), defaultdict(list)
+    for match in matches:
+        payoff = match.returns[match.seats.index(_AGENT)]
+        by_bot[match.table[1]].append(payoff)
+        by_deal[match.deal].append(payoff)
+    returns = {bot: fmean(payoffs) for bot, payoffs in by_bot.items()}
+    mean, worst = fmean(returns.values()), min(returns, key=lambda bot: returns[bot])
+    interval = None
+    if deals >= FEWEST_DEALS:
+        # Student's t: the bootstrap's pseudo-deals at ±1,000 would drown so steady a mean.
+        reach = float(stdtrit(deals - 1, 0.975)) * stdev(map(fmean, by_deal.values())) / deals**0.5
+        interval = (mean - reach, mean + reach)
+    return PopulationScore(mean, interval, -returns[worst], worst, mean + returns[worst], returns)

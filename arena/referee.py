@@ -1,0 +1,185 @@
+"""One match in progress: it asks for each decision, applies the reply and keeps the record."""
+
+import math
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Any
+
+import games
+from agents import Attempt, ContextOverflow, Decision, Reply, ServerFault
+from arena.judging import forfeit_returns, judge
+from arena.records import Fault, Fixture, Match, Outcome, Turn
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    retries: int = 1
+    """How often a refused reply is asked for again before the seat forfeits."""
+    max_turns: int = 10_000
+    """A match is truncated after this many turns."""
+
+
+def action_for(info: dict[str, Any], move: str | None, message: str | None) -> Any:
+    """What `env.step` takes for a turn's move and message."""
+    if move is None:
+        return message
+    return (info["moves"][move], message) if message else info["moves"][move]
+
+
+class Referee:
+    """Either `result` is set or `decision()` is waiting. Any exception voids this match only."""
+
+    def __init__(self, fixture: Fixture, limits: Limits) -> None:
+        self.fixture = fixture
+        self.id = fixture.id
+        self.result: Match | None = None
+        self._limits = limits
+        self._game = games.info(fixture.game)
+        self._turns: list[Turn] = []
+        self._turn_rewards: list[float] = []
+        self._latest_turn: dict[int, int] = {}
+        self._attempts: tuple[Attempt, ...] = ()
+        self._returns = [0.0] * len(fixture.seats)
+        self._roles = [f"player {seat + 1}" for seat in range(len(fixture.seats))]
+        self._sides: list[str | None] = [None] * len(fixture.seats)
+        try:
+            self._begin()
+        except Exception as error:
+            self.void(error)
+
+    @property
+    def agent(self) -> str:
+        return self.fixture.seats[self.seat]
+
+    @property
+    def moment(self) -> tuple[int, int]:
+        """The numbers of the waiting turn and attempt."""
+        return len(self._turns), len(self._attempts)
+
+    def decision(self) -> Decision:
+        fixture, info = self.fixture, self._info
+        moves = info["moves"] or {games.SILENCE: 0}
+        # No name enters the seed, so that renaming an agent changes none of its moves.
+        stream = (fixture.seed, fixture.rotation, fixture.rollout, self.seat, *self.moment)
+        return Decision(
+            match_id=self.id,
+            game=fixture.game,
+            seat=self.seat,
+            role=self._roles[self.seat],
+            rules=self._game.rules,
+            text=self._text,
+            legal_moves=tuple(moves),
+            actions=tuple(moves.values()),
+            view=info.get("view") or {},
+            rng=Random(repr(stream + fixture.prefix)),
+            talk=bool(info.get("talk")),
+            refused=self._attempts,
+            copy_state=self._copy_state,
+        )
+
+    def submit(self, decision: Decision, reply: Reply) -> None:
+        verdict = judge(reply, decision)
+        self._attempts += (Attempt(reply, verdict.problem),)
+        if verdict.problem and len(self._attempts) <= self._limits.retries:
+            return
+        self._record_turn(decision.legal_moves, verdict.move, verdict.message)
+        if verdict.problem:
+            returns = forfeit_returns(self._game, self._sides, self.seat, self._returns)
+            self._pay([after - now for after, now in zip(returns, self._returns, strict=True)])
+            self._returns = returns
+            self._end("forfeit", offender=self.seat, reason=verdict.problem)
+            return
+        try:
+            self._step(verdict.move, verdict.message)
+            if self.result is None and len(self._turns) >= self._limits.max_turns:
+                self._end("truncated")
+        except Exception as error:
+            self.void(error)
+
+    def void(self, error: BaseException, offender: int | None = None) -> None:
+        fault: Fault = "error"
+        if isinstance(error, ServerFault | ContextOverflow):
+            fault = "server" if isinstance(error, ServerFault) else "context"
+        if self._attempts:
+            self._record_turn(tuple(self._info["moves"]), None, None)
+        self._returns = []
+        self._end("void", offender, f"{type(error).__name__}: {error}"[:1000], fault)
+
+    def _begin(self) -> None:
+        env = self._env = games.make(self.fixture.game)
+        env.reset(seed=self.fixture.seed)
+        self._seats = {agent: seat for seat, agent in enumerate(env.possible_agents)}
+        searchable = self._game.perfect_information
+        self._copy_state = getattr(env, "copy_state", None) if searchable else None
+        for agent, info in env.infos.items():
+            seat = self._seats[agent]
+            self._roles[seat] = str(info.get("role") or self._roles[seat])
+            self._sides[seat] = None if info.get("side") is None else str(info["side"])
+        self._truncated = False
+        self._advance()
+        for move in self.fixture.prefix:
+            self._step(move, None)
+
+    def _step(self, move: str | None, message: str | None) -> None:
+        self._env.step(action_for(self._info, move, message))
+        rewards = self._env.rewards
+        if any(rewards.values()):
+            self._pay([float(rewards.get(agent, 0)) for agent in self._seats])
+        self._advance()
+
+    def _pay(self, rewards: list[float]) -> None:
+        for seat, reward in enumerate(rewards):
+            if not math.isfinite(reward):
+                raise ValueError(f"the game paid a reward of {reward}")
+            self._returns[seat] += reward
+            if seat in self._latest_turn:
+                self._turn_rewards[self._latest_turn[seat]] += reward
+
+    def _advance(self) -> None:
+        """Move on to the next seat that has to decide."""
+        env = self._env
+        while env.agents:
+            agent = env.agent_selection
+            if not (env.terminations[agent] or env.truncations[agent]):
+                observation, *_, self._info = env.last()
+                self.seat: int = self._seats[agent]
+                self._text: str = observation["text"]
+                if not self._info["moves"] and not self._info.get("talk"):
+                    raise ValueError(f"the game lists no legal move for {agent}")
+                return
+            self._truncated |= bool(env.truncations[agent])
+            env.step(None)
+        self._end("truncated" if self._truncated else "finished")
+
+    def _record_turn(self, legal: tuple[str, ...], move: str | None, message: str | None) -> None:
+        self._latest_turn[self.seat] = len(self._turns)
+        self._turns.append(Turn(self.seat, self._text, legal, self._attempts, move, message))
+        self._turn_rewards.append(0.0)
+        self._attempts = ()
+
+    def _end(
+        self,
+        outcome: Outcome,
+        offender: int | None = None,
+        reason: str | None = None,
+        fault: Fault | None = None,
+    ) -> None:
+        fixture = self.fixture
+        rewarded = zip(self._turns, self._turn_rewards, strict=True)
+        self.result = Match(
+            fixture.game,
+            fixture.deal,
+            fixture.seed,
+            fixture.seats,
+            fixture.rotation,
+            fixture.rollout,
+            fixture.prefix,
+            outcome=outcome,
+            returns=tuple(self._returns),
+            roles=tuple(self._roles),
+            sides=tuple(self._sides),
+            turns=tuple(replace(t, reward=reward) if reward else t for t, reward in rewarded),
+            offender=offender,
+            fault=fault,
+            reason=reason,
+        )

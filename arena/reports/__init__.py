@@ -1,0 +1,1 @@
+"""Records and leaderboards as text, for terminals, spreadsheets and other programs."""

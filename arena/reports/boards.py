@@ -1,0 +1,154 @@
+"""A leaderboard as tables of text, which the terminal, Markdown and the viewer all show."""
+
+import csv
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TextIO
+
+from arena.reports.text import markdown_text, spreadsheet_cell
+
+Row = dict[str, Any]
+Column = tuple[str, Callable[[Row], str]]
+
+_WIDEST_MATRIX = 10
+
+
+@dataclass(frozen=True, slots=True)
+class TextTable:
+    title: str
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    notes: Sequence[str] = field(default=())
+
+
+def _number(key: str, style: str) -> Callable[[Row], str]:
+    """A value with its interval, if it has one."""
+
+    def cell(row: Row) -> str:
+        if row.get(key) is None:
+            return ""
+        interval = row.get(f"{key}_interval")
+        bounds = f" [{interval[0]:{style}}, {interval[1]:{style}}]" if interval else ""
+        return f"{row[key]:{style}}{bounds}"
+
+    return cell
+
+
+def _rank(row: Row) -> str:
+    best, worst = row["rank_interval"] or (row["rank"],) * 2
+    return "" if best is None else str(best) if best == worst else f"{best}-{worst}"
+
+
+def _skill(row: Row) -> str:
+    return "" if row["mu"] is None else f"{row['mu']:.1f} ± {row['sigma']:.1f}"
+
+
+_AGENT: Column = ("Agent", lambda row: row["agent"])
+_MATCHES: Column = ("Matches", _number("matches", ","))
+_ELO: Column = ("Elo [95%]", _number("elo", "+z.0f"))
+_TEAM_SCORES: list[Column] = [
+    _AGENT,
+    _MATCHES,
+    ("Team score [95%]", _number("mean_return", ".2f")),
+    ("With itself", _number("self_play", ".2f")),
+    ("With others", _number("with_others", ".2f")),
+]
+_RATINGS: list[Column] = [
+    ("Rank", _rank),
+    _AGENT,
+    _MATCHES,
+    ("Mean return [95%]", _number("mean_return", "+z.3f")),
+    ("Joint return", _number("joint_return", "+z.2f")),
+    _ELO,
+    ("TrueSkill", _skill),
+    ("Nash", _number("nash", "+z.2f")),
+]
+_CONDUCT: list[Column] = [
+    _AGENT,
+    ("Forfeits", _number("forfeit_rate", ".1%")),
+    ("Retries", _number("retry_rate", ".1%")),
+    ("Truncated", _number("truncated_rate", ".1%")),
+    ("Void", _number("void_rate", ".1%")),
+    ("Tokens", _number("tokens", ",")),
+    ("Cost", _number("cost", ".4f")),
+    ("Return without forfeits", _number("without_forfeits", "+z.3f")),
+]
+_OVERALL: list[Column] = [
+    _AGENT,
+    ("Games", _number("games", "d")),
+    _ELO,
+    ("TrueSkill", _skill),
+    ("Conservative", _number("conservative", ".1f")),
+    ("Nash over games", _number("nash", ".2f")),
+]
+
+
+def text_tables(board: dict[str, Any]) -> Iterator[TextTable]:
+    for game, rows in board["games"].items():
+        details = board["details"][game]
+        order = {"elo": "Elo", "mean_return": "mean return"}[details["ordered_by"]]
+        if details["kind"] == "cooperative":
+            yield _table(game, _TEAM_SCORES, rows, details["notes"])
+        else:
+            yield _table(f"{game}, ordered by {order}", _RATINGS, rows, details["notes"])
+        agents = [row["agent"] for row in rows]
+        if len(agents) > 1:
+            yield from _matrix(f"{game}: cross-play", agents, details["cross_play"], "partner")
+        yield from _matrix(f"{game}: win rate by role", agents, details["role_win_rates"], "role")
+        if any(row["nash_weight"] and row["nash_weight"] < 1 for row in rows):
+            scores = details["head_to_head"]
+            yield from _matrix(f"{game}: head-to-head score", agents, scores, "opponent")
+        troubles = ("forfeit_rate", "retry_rate", "truncated_rate", "void_rate", "tokens")
+        if any(row[key] for row in rows for key in troubles):
+            yield _table(f"{game}: failures and spend", _CONDUCT, rows)
+    if board["overall"]:
+        yield _table("Overall, each competitive game with equal weight", _OVERALL, board["overall"])
+    if board["notes"]:
+        yield TextTable("Notes", notes=board["notes"])
+
+
+def write_markdown(board: dict[str, Any], out: TextIO) -> None:
+    for table in text_tables(board):
+        out.write(f"### {markdown_text(table.title)}\n\n")
+        if table.rows:
+            lines = [[markdown_text(cell) for cell in row] for row in (table.header, *table.rows)]
+            lines.insert(1, ["---"] * len(table.header))
+            out.writelines([*(f"| {' | '.join(line)} |\n" for line in lines), "\n"])
+        if table.notes:
+            out.writelines([*(f"- {markdown_text(note)}\n" for note in table.notes), "\n"])
+
+
+def write_csv(board: dict[str, Any], out: TextIO) -> None:
+    """One line for each game and agent. An interval takes two columns."""
+    lines = []
+    for game, rows in [*board["games"].items(), ("overall", board["overall"])]:
+        for row in rows:
+            line: Row = {"game": game}
+            for key, value in row.items():
+                if (name := key.removesuffix("_interval")) != key:
+                    line[f"{name}_low"], line[f"{name}_high"] = value or (None, None)
+                else:
+                    line[key] = value
+            lines.append({key: spreadsheet_cell(value) for key, value in line.items()})
+    columns = dict.fromkeys(["game", "agent", *(key for line in lines for key in line)])
+    writer = csv.DictWriter(out, columns, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(lines)
+
+
+def _table(
+    title: str, columns: list[Column], rows: list[Row], notes: Sequence[str] = ()
+) -> TextTable:
+    filled = [(name, cell) for name, cell in columns if any(map(cell, rows))]
+    cells = [[cell(row) for _, cell in filled] for row in rows]
+    return TextTable(title, [name for name, _ in filled], cells, notes)
+
+
+def _matrix(title: str, agents: list[str], cells: list[Row], key: str) -> Iterator[TextTable]:
+    shown = {(cell["agent"], cell[key]): _number("score", ".2f")(cell) for cell in cells}
+    columns = sorted({column for _, column in shown}) if key == "role" else agents
+    if len(columns) > _WIDEST_MATRIX and shown:
+        yield TextTable(title, ["Agent", key.title(), "Score"], [[*k, v] for k, v in shown.items()])
+    elif shown:
+        rows = [[agent, *(shown.get((agent, c), "") for c in columns)] for agent in agents]
+        yield TextTable(title, ["Agent", *columns], rows)

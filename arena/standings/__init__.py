@@ -1,0 +1,57 @@
+"""Leaderboards as JSON data. docs/ratings.md explains each key."""
+
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+import ratings
+from arena.standings.game_board import GameBoard
+from arena.standings.pooling import pool
+from ratings.resampling import estimate
+
+
+def leaderboard(*runs: str | Path) -> dict[str, Any]:
+    """Rate the matches of one or more runs: what `arena leaderboard --json` prints."""
+    pooled, notes = pool(runs)
+    boards = {label: GameBoard(game, matches) for label, (game, matches) in pooled.items()}
+    contested = {label: b for label, b in boards.items() if b.game.competitive and b.elo.ratings}
+    if not any(board.results for board in boards.values()):
+        notes.append("No deal has been finished from every seat yet, so nothing is rated.")
+    return {
+        "games": {label: board.rows() for label, board in boards.items()},
+        "details": {label: board.details() for label, board in boards.items()},
+        "overall": _overall(contested) if len(contested) > 1 else [],
+        "notes": notes,
+    }
+
+
+def _overall(boards: dict[str, GameBoard]) -> list[dict[str, Any]]:
+    """Across the competitive games, each with equal weight."""
+    skills = ratings.overall_skill([board.skills for board in boards.values()])
+    nash = ratings.nash_average_over_games(
+        {label: {a: e.value for a, e in b.elo.ratings.items()} for label, b in boards.items()}
+    )
+    comparable = all(list(map(set, b.elo.groups)) == [set(skills)] for b in boards.values())
+    rows: list[dict[str, Any]] = []
+    for agent, skill in skills.items():
+        elo = None
+        if comparable:
+            each = [board.elo.ratings[agent] for board in boards.values()]
+            # Games are dealt independently, so their resamples are paired off at different offsets.
+            draws = np.mean([np.roll(e.draws, shift) for shift, e in enumerate(each)], axis=0)
+            elo = estimate(fmean(e.value for e in each), draws, min(e.deals for e in each))
+        rows.append(
+            {
+                "agent": agent,
+                "games": sum(agent in board.skills for board in boards.values()),
+                "elo": elo and elo.value,
+                "elo_interval": elo and elo.interval,
+                "mu": skill.mu,
+                "sigma": skill.sigma,
+                "conservative": skill.conservative,
+                "nash": nash and nash.ratings.get(agent),
+            }
+        )
+    return sorted(rows, key=lambda row: -row["elo" if comparable else "conservative"])

@@ -1,0 +1,62 @@
+"""What stands beside a rating: how often an agent failed, what it used, and repeated matches."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from arena.store.reader import Summary
+
+
+@dataclass(slots=True)
+class Conduct:
+    matches: int = 0
+    forfeits: int = 0
+    truncations: int = 0
+    voids: int = 0
+    turns: int = 0
+    retried_turns: int = 0
+    tokens: int = 0
+    cost: float = 0.0
+
+    def columns(self) -> dict[str, Any]:
+        return {
+            "forfeit_rate": self.forfeits / self.matches,
+            "retry_rate": self.retried_turns / max(1, self.turns),
+            "truncated_rate": self.truncations / self.matches,
+            "void_rate": self.voids / self.matches,
+            "tokens": self.tokens,
+            "cost": self.cost,
+        }
+
+
+def conduct_by_agent(matches: Iterable[Summary]) -> dict[str, Conduct]:
+    agents: dict[str, Conduct] = defaultdict(Conduct)
+    alike = Counter((m.seats, m.outcome, m.offender, m.efforts) for m in matches)
+    for (seats, outcome, offender, efforts), times in alike.items():
+        for name in dict.fromkeys(seats):
+            conduct = agents[name]
+            conduct.matches += times
+            conduct.voids += times * (outcome == "void")
+            conduct.truncations += times * (outcome == "truncated")
+        if outcome == "forfeit" and offender is not None:
+            agents[seats[offender]].forfeits += times
+        for name, effort in zip(seats, efforts, strict=True):
+            conduct = agents[name]
+            conduct.turns += times * effort.turns
+            conduct.retried_turns += times * effort.retried_turns
+            conduct.tokens += times * effort.tokens
+            conduct.cost += times * effort.cost
+    return dict(agents)
+
+
+def repeat_notes(matches: Iterable[Summary]) -> list[str]:
+    lines: dict[tuple[str, ...], list[tuple[int, str]]] = defaultdict(list)
+    for match in matches:
+        lines[match.table].append((match.rotation, match.line))
+    return [
+        f"{' with '.join(dict.fromkeys(table))}: {repeats} of {len(played)} matches repeat "
+        "another move for move, so the intervals are narrower than the evidence allows."
+        for table, played in lines.items()
+        if (repeats := len(played) - len(set(played))) > len(played) / 2
+    ]

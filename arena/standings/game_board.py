@@ -1,0 +1,173 @@
+"""One game's table: which statistic orders it, and what a reader must be told about it."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import ratings
+from arena.results import to_results
+from arena.standings.conduct import conduct_by_agent, repeat_notes
+from arena.standings.pooling import Played
+from games import GameInfo
+from ratings import Estimate
+from ratings.nash import cycles
+from ratings.ranking import Place
+from ratings.resampling import FEWEST_DEALS
+from ratings.results import WIN_OR_LOSE
+
+_EVEN_SCHEDULE = 0.9
+
+
+class GameBoard:
+    def __init__(self, game: GameInfo, played: Played) -> None:
+        self.game, self.played = game, played
+        self.results = to_results(played.rated)
+        opposed = self.results if game.competitive else []
+        self.means = ratings.mean_returns(self.results, game.return_range)
+        self.skills = ratings.trueskill([] if game.kind == "cooperative" else self.results)
+        self.elo = ratings.bradley_terry(opposed, game.return_range)
+        self.head_to_head = ratings.head_to_head(opposed, game.return_range)
+
+    @cached_property
+    def evenly_scheduled(self) -> bool:
+        """Whether every two agents met about equally often, which makes mean returns comparable."""
+        deals, agents = [score.deals for score in self.head_to_head.values()], len(self.means)
+        everyone_met = len(deals) == agents * (agents - 1)
+        return everyone_met and (not deals or min(deals) >= _EVEN_SCHEDULE * max(deals))
+
+    @cached_property
+    def ordered_by(self) -> str:
+        size_matters = self.game.return_range != WIN_OR_LOSE
+        by_return = not self.elo.ratings or (size_matters and self.evenly_scheduled)
+        return "mean_return" if by_return else "elo"
+
+    @cached_property
+    def rankings(self) -> list[list[Place]]:
+        """One for each group of agents that matches link."""
+        if self.ordered_by == "mean_return":
+            return [ratings.rank(self.means)]
+        return [ratings.rank({a: self.elo.ratings[a] for a in group}) for group in self.elo.groups]
+
+    @cached_property
+    def cross_play(self) -> ratings.scores.CrossPlay:
+        together = self.results if self.game.kind == "cooperative" else []
+        return ratings.cross_play(together, self.game.return_range)
+
+    def rows(self) -> list[dict[str, Any]]:
+        game, rated = self.game, self.played.rated
+        matches = Counter(agent for result in self.results for agent in set(result.agents))
+        conduct = conduct_by_agent(self.played.stored)
+        # Whole deals go, as with void matches: one seating alone would keep its luck.
+        spoiled = {(m.deal, m.seed, m.table) for m in rated if m.outcome == "forfeit"}
+        clean = self.means
+        if spoiled:
+            kept = (m for m in rated if (m.deal, m.seed, m.table) not in spoiled)
+            clean = ratings.mean_returns(to_results(kept), game.return_range)
+        mixed = self.results if game.kind == "mixed-motive" else []
+        joint = ratings.joint_returns(mixed, game.return_range)
+        nash = ratings.nash_average(self.head_to_head)
+        rows = []
+        for group, ranking in enumerate(self.rankings, start=1):
+            for place in ranking:
+                agent, skill = place.agent, self.skills.get(place.agent)
+                ranked = None if game.kind == "cooperative" else place
+                rows.append(
+                    {
+                        "agent": agent,
+                        "matches": matches[agent],
+                        "deals": self.means[agent].deals,
+                        "group": group,
+                        "rank": ranked and ranked.rank,
+                        "rank_interval": ranked and ranked.rank_interval,
+                        "ahead_of_next": ranked and ranked.ahead_of_next,
+                        "deals_needed": ranked and ranked.deals_needed,
+                        **_columns("mean_return", self.means[agent]),
+                        **_columns("elo", self.elo.ratings.get(agent)),
+                        "mu": skill and skill.mu,
+                        "sigma": skill and skill.sigma,
+                        "conservative": skill and skill.conservative,
+                        "nash": nash and nash.ratings.get(agent),
+                        "nash_weight": nash and nash.weights.get(agent),
+                        **_columns("joint_return", joint.get(agent)),
+                        **_columns("self_play", self.cross_play.matrix.get((agent, agent))),
+                        **_columns("with_others", self.cross_play.with_others.get(agent)),
+                        **_columns("without_forfeits", clean.get(agent)),
+                        **conduct[agent].columns(),
+                    }
+                )
+        return rows
+
+    def details(self) -> dict[str, Any]:
+        hidden = self.results if self.game.kind == "hidden-role" else []
+        return {
+            "kind": self.game.kind,
+            "version": self.game.version,
+            "ordered_by": self.ordered_by,
+            "head_to_head": _cells(self.head_to_head, "opponent"),
+            "cross_play": _cells(self.cross_play.matrix, "partner"),
+            "role_win_rates": _cells(ratings.role_win_rates(hidden), "role"),
+            "trueskill_history": {agent: skill.history for agent, skill in self.skills.items()},
+            "notes": [*self._coverage_notes(), *self._ranking_notes()],
+        }
+
+    def _coverage_notes(self) -> Iterator[str]:
+        stored, rated = self.played.stored, self.played.rated
+        if unrated := len(stored) - len(rated):
+            void = sum(match.outcome == "void" for match in stored)
+            yield (
+                f"{unrated} of {len(stored)} matches are not rated: {void} void, and the rest in "
+                "deals that lack a seating."
+            )
+        entered = dict.fromkeys(name for table in {m.table: 0 for m in stored} for name in table)
+        if absent := [name for name in entered if name not in self.means]:
+            yield f"No rated match for {', '.join(absent)}."
+        if few := [agent for agent, mean in self.means.items() if mean.interval is None]:
+            yield f"Too few deals for intervals (under {FEWEST_DEALS}): {', '.join(few)}."
+        if not self.game.has_chance:
+            yield from repeat_notes(rated)
+
+    def _ranking_notes(self) -> Iterator[str]:
+        if self.game.kind == "cooperative":
+            yield "A cooperative game: these are team scores, and no agent wins."
+            return
+        if len(self.means) == 1:
+            yield "Only one agent has played, so there is nothing to compare it with."
+        if len(self.rankings) > 1:
+            groups = "; ".join(", ".join(group) for group in self.elo.groups)
+            yield f"These groups never met, so each is ranked on its own: {groups}."
+        if self.ordered_by == "elo" and not self.evenly_scheduled:
+            yield "Agents met different opponents: Elo allows for that, and mean return does not."
+        for ranking in self.rankings:
+            disagreements = []
+            for upper, lower in pairwise(ranking):
+                if not upper.ahead_of_next and upper.rank_interval and lower.rank_interval:
+                    needed = upper.deals_needed
+                    outlook = (
+                        f"about {needed:,} more deals might" if needed else "they may be equal"
+                    )
+                    yield f"{upper.agent} and {lower.agent} cannot be told apart; {outlook}."
+                if self.skills[lower.agent].mu > self.skills[upper.agent].mu + 1e-6:
+                    disagreements.append(f"{lower.agent} above {upper.agent}")
+            if disagreements:
+                yield (
+                    f"TrueSkill disagrees, and puts {', '.join(disagreements)}: it counts who "
+                    "won each deal, and not by how much."
+                )
+        for ring in cycles(self.head_to_head):
+            yield (
+                f"Results are cyclic among {', '.join(ring)}: no single order fits them, so read "
+                "the Nash average and the head-to-head scores."
+            )
+
+
+def _columns(name: str, estimate: Estimate | None) -> dict[str, Any]:
+    return {name: estimate and estimate.value, f"{name}_interval": estimate and estimate.interval}
+
+
+def _cells(matrix: Mapping[tuple[str, str], Estimate], other: str) -> list[dict[str, Any]]:
+    return [
+        {"agent": agent, other: column, "deals": cell.deals, **_columns("score", cell)}
+        for (agent, column), cell in matrix.items()
+    ]

@@ -1,0 +1,66 @@
+"""Gathers the matches of several runs, and keeps apart what only has the same name."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from arena.results import whole_deals
+from arena.store import open_run
+from arena.store.reader import Summary
+from games import GameInfo, InputError
+
+
+@dataclass(slots=True)
+class Played:
+    stored: list[Summary] = field(default_factory=list)
+    rated: list[Summary] = field(default_factory=list)
+
+
+def pool(folders: Sequence[str | Path]) -> tuple[dict[str, tuple[GameInfo, Played]], list[str]]:
+    """Each game's matches under a label, and notes on what was kept apart."""
+    if not folders:
+        raise InputError("a leaderboard needs at least one run")
+    pooled: dict[str, tuple[GameInfo, Played]] = {}
+    versions: dict[str, list[Any]] = defaultdict(list)
+    identities: dict[str, list[Any]] = defaultdict(list)
+    notes: list[str] = []
+    for folder in folders:
+        with open_run(folder) as run:
+            by_game = defaultdict(list)
+            for match in run.summaries():
+                if match.rated:
+                    by_game[match.game].append(match)
+            games, agents = run.games(), run.agents()
+        renamed = {}
+        for name, identity in agents.items():
+            if number := _variant(identities[name], identity):
+                renamed[name] = f"{name} ({number + 1})"
+                notes.append(f"{name} is another agent in {folder}, listed as {renamed[name]}.")
+        for spec, game in games.items():
+            label = spec
+            if _variant(versions[spec], game.version):
+                label = f"{spec} (version {game.version})"
+                notes.append(f"{folder} played another version of {spec}, listed as {label}.")
+            matches = [_rename(m, renamed) for m in by_game[spec]] if renamed else by_game[spec]
+            played = pooled.setdefault(label, (game, Played()))[1]
+            played.stored += _new(matches, played.stored)
+            played.rated += _new(whole_deals(matches), played.rated)
+    return pooled, notes
+
+
+def _variant(seen: list[Any], value: Any) -> int:
+    if value not in seen:
+        seen.append(value)
+    return seen.index(value)
+
+
+def _rename(match: Summary, names: dict[str, str]) -> Summary:
+    return match._replace(table=tuple(names.get(name, name) for name in match.table))
+
+
+def _new(matches: list[Summary], known: list[Summary]) -> list[Summary]:
+    """Runs with one seed can hold the same match. It is evidence once."""
+    seen = {(match.deal, match.seed, match.seats) for match in known}
+    return [m for m in matches if (m.deal, m.seed, m.seats) not in seen] if seen else matches

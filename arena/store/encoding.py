@@ -1,0 +1,75 @@
+"""Records as the rows and JSON that the store keeps. The JSON is ASCII, so any text fits."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+from agents import Attempt, Reply, Usage
+from arena.records import Match, Turn, digest
+
+_POSITION_WIDTH = 5
+
+
+class Effort(NamedTuple):
+    """What one seat of a match took."""
+
+    turns: int = 0
+    retried_turns: int = 0
+    tokens: int = 0
+    cost: float = 0.0
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, default=_plain, separators=(",", ":"))
+
+
+def reply_from(data: dict[str, Any]) -> Reply:
+    usage = data.get("usage")
+    return Reply(**{**data, "usage": None if usage is None else Usage(**usage)})
+
+
+def turn_from(data: dict[str, Any]) -> Turn:
+    attempts = tuple(Attempt(reply_from(a["reply"]), a.get("problem")) for a in data["attempts"])
+    return Turn(**{**data, "legal_moves": tuple(data["legal_moves"]), "attempts": attempts})
+
+
+def lineup(table: Sequence[str], positions: Mapping[str, int]) -> str:
+    """A table as its agents' positions in the run, written to sort in schedule order."""
+    return " ".join([f"{positions[name]:0{_POSITION_WIDTH}}" for name in table])
+
+
+def table_from(text: str, names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(names[int(position)] for position in text.split())
+
+
+def efforts(match: Match) -> list[Effort]:
+    totals: list[list[Any]] = [[0, 0, 0, 0.0] for _ in match.seats]
+    for turn in match.turns:
+        total = totals[turn.seat]
+        total[0] += 1
+        total[1] += turn.attempts[0].problem is not None
+        for attempt in turn.attempts:
+            if usage := attempt.reply.usage:
+                total[2] += usage.input_tokens + usage.output_tokens
+                total[3] += usage.cost or 0.0
+    return [Effort(*total) for total in totals]
+
+
+def line_of_play(match: Match) -> str:
+    """The same for two matches in which every seat saw and did the same."""
+    return digest([(turn.observation, turn.move, turn.message) for turn in match.turns])
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        pairs = ((name, getattr(value, name)) for name in _field_names(type(value)))
+        return {name: item for name, item in pairs if item is not None and item is not False}
+    # A user's probabilities may be any mapping, of numpy or torch numbers.
+    return dict(value) if isinstance(value, Mapping) else value.item()
+
+
+@cache
+def _field_names(record: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(record))

@@ -1,0 +1,186 @@
+"""Reads a run. It executes nothing from it and changes none of its records."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from arena.records import Fault, Match, Outcome
+from arena.store.encoding import Effort, table_from, turn_from
+from arena.store.schema import DATABASE, format_version
+from games import GameInfo, InputError
+
+_SCHEDULE_ORDER = "ORDER BY game, deal, lineup, rotation, rollout"
+_WHOLE_MATCHES = """
+    SELECT game, deal, seed, lineup, rotation, rollout, outcome, fault, offender, returns, roles,
+        sides, transcript
+    FROM matches CROSS JOIN transcripts USING (id)"""
+
+
+class Summary(NamedTuple):
+    """A match without its turns: cheap enough to read by the million."""
+
+    id: str
+    game: str
+    deal: int
+    seed: int
+    table: tuple[str, ...]
+    rotation: int
+    rollout: int
+    step: int | None
+    rated: bool
+    outcome: Outcome
+    offender: int | None
+    returns: tuple[float, ...]
+    roles: tuple[str, ...]
+    sides: tuple[str | None, ...]
+    efforts: tuple[Effort, ...]
+    line: str
+
+    @property
+    def seats(self) -> tuple[str, ...]:
+        return self.table[self.rotation :] + self.table[: self.rotation]
+
+
+def open_run(folder: str | Path) -> "Run":
+    """Open a run for reading, whether or not it is still being written."""
+    folder = Path(folder).expanduser()
+    if folder.name == DATABASE:
+        folder = folder.parent
+    if not (folder / DATABASE).is_file():
+        raise InputError(f"{folder} is not a run: it has no {DATABASE}")
+    address = f"{(folder / DATABASE).resolve().as_uri()}?mode=ro"
+    try:
+        database = sqlite3.connect(address, uri=True, timeout=30, check_same_thread=False)
+        if not format_version(database, folder):
+            raise InputError(f"{folder} is not a run: its {DATABASE} has no records")
+    except sqlite3.Error as error:
+        raise InputError(f"{folder / DATABASE} cannot be read: {error}") from error
+    return Run(folder, database)
+
+
+class Run:
+    def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
+        self.folder = folder
+        self._database = database
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._database.close()
+
+    def last_change(self) -> float:
+        """When the run was last written to, as a file time."""
+        return max(map(_modified, (self.folder / DATABASE, self.folder / f"{DATABASE}-wal")))
+
+    def settings(self) -> dict[str, Any]:
+        return {key: json.loads(value) for key, value in self._rows("SELECT * FROM settings")}
+
+    def games(self) -> dict[str, GameInfo]:
+        """Each game as it was when the run played it."""
+        stored = (
+            json.loads(text) for (text,) in self._rows("SELECT info FROM games ORDER BY position")
+        )
+        return {
+            info["spec"]: GameInfo(**{**info, "return_range": tuple(info["return_range"])})
+            for info in stored
+        }
+
+    def agents(self) -> dict[str, dict[str, Any]]:
+        """Each agent's name and what identifies it, in the order of entry."""
+        rows = self._rows("SELECT name, identity FROM agents ORDER BY position")
+        return {name: json.loads(identity) for name, identity in rows}
+
+    def matches(self) -> Iterator[Match]:
+        """Every match, in schedule order."""
+        return self._matches(f"{_WHOLE_MATCHES} {_SCHEDULE_ORDER}")
+
+    def match(self, match_id: str) -> Match:
+        """The match with this id, of which the first few characters are enough."""
+        query = f"{_WHOLE_MATCHES} WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2"
+        found = list(self._matches(query, match_id)) if match_id.isascii() else []
+        if len(found) == 1 and found[0].id.startswith(match_id):
+            return found[0]
+        problem = "more than one match starts with" if len(found) > 1 else "no match has the id"
+        raise InputError(f"in {self.folder}, {problem} {match_id[:40]!r}")
+
+    def summaries(self, ids: Sequence[str] | None = None) -> Iterator[Summary]:
+        """Every match, or those with these ids, without turns and in schedule order."""
+        chosen = "" if ids is None else "WHERE id IN (SELECT value FROM json_each(?))"
+        rows = self._rows(
+            "SELECT id, game, deal, seed, lineup, rotation, rollout, step, rated, outcome, "
+            f"offender, returns, roles, sides, effort, line "
+            f"FROM matches {chosen} {_SCHEDULE_ORDER}",
+            () if ids is None else [json.dumps(ids)],
+        )
+        # Asked after the query has begun, so that these cover whatever a writer adds meanwhile.
+        games, names = list(self.games()), list(self.agents())
+        table = cache(lambda text: table_from(text, names))
+        listed = cache(lambda text: tuple(json.loads(text)))
+        efforts = cache(lambda text: tuple(Effort(*seat) for seat in json.loads(text)))
+        for row in rows:
+            yield Summary(
+                row[0], games[row[1]], row[2], row[3], table(row[4]), row[5], row[6], row[7],
+                row[8], row[9], row[10], listed(row[11]), listed(row[12]), listed(row[13]),
+                efforts(row[14]), row[15],
+            )  # fmt: skip
+
+    def ending(self, match_id: str) -> tuple[Outcome, Fault | None] | None:
+        """A stored match's outcome, and its fault if it is void."""
+        query = "SELECT outcome, fault FROM matches WHERE id = ?"
+        return next(self._rows(query, [match_id]), None)
+
+    def metrics(self) -> dict[str, dict[int, float]]:
+        """Each metric's value by step."""
+        curves: dict[str, dict[int, float]] = {}
+        for name, step, value in self._rows("SELECT * FROM metrics ORDER BY name, step"):
+            curves.setdefault(name, {})[step] = value
+        return curves
+
+    def _matches(self, query: str, *parameters: object) -> Iterator[Match]:
+        rows = self._rows(query, parameters)
+        games, names = list(self.games()), list(self.agents())
+        for game, deal, seed, lineup, rotation, rollout, outcome, fault, offender, *texts in rows:
+            returns, roles, sides, transcript = map(json.loads, [*texts[:3], _unpack(texts[3])])
+            table = table_from(lineup, names)
+            yield Match(
+                games[game],
+                deal,
+                seed,
+                table[rotation:] + table[:rotation],
+                rotation,
+                rollout,
+                tuple(transcript["prefix"]),
+                outcome=outcome,
+                returns=tuple(returns),
+                roles=tuple(roles),
+                sides=tuple(sides),
+                turns=tuple(map(turn_from, transcript["turns"])),
+                offender=offender,
+                fault=fault,
+                reason=transcript["reason"],
+            )
+
+    def _rows(self, query: str, parameters: Sequence[object] = ()) -> Iterator[Any]:
+        return self._database.execute(query, parameters)
+
+
+def _unpack(transcript: bytes) -> bytes:
+    try:
+        return zlib.decompress(transcript)
+    except zlib.error as error:
+        raise InputError(f"a match in this run is damaged: {error}") from error
+
+
+def _modified(file: Path) -> float:
+    try:
+        return file.stat().st_mtime
+    except FileNotFoundError:
+        return 0.0

@@ -1,0 +1,167 @@
+"""The one writer of a run. Each method stores all of what it is given, or none of it."""
+
+import json
+import os
+import sqlite3
+import threading
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from arena.records import Match
+from arena.store import encoding
+from arena.store.encoding import to_json
+from arena.store.reader import Run
+from arena.store.schema import DATABASE, TABLES, format_version
+from games import GameInfo, InputError, Stopped
+
+_RESERVE_BYTES = 4 << 20
+_ADVICE = "make room and run the same command again to continue"
+_WRITE_FAILURES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+
+
+class RunWriter(Run):
+    """Holds a lock that dies with its process, and uses WAL only while it is open."""
+
+    def __init__(self, folder: str | Path) -> None:
+        folder = Path(folder).expanduser()
+        self._folder_lock = FileLock(folder / "writer.lock")
+        self.thread_lock = threading.RLock()
+        self._reserve = folder / "reserve.tmp"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._folder_lock.acquire(timeout=0)
+            database = sqlite3.connect(folder / DATABASE, timeout=30, check_same_thread=False)
+            version = format_version(database, folder)
+            database.execute("PRAGMA journal_mode = WAL")
+            database.execute("PRAGMA synchronous = NORMAL")
+            if not version:
+                database.executescript(TABLES)
+        except Timeout:
+            raise InputError(f"another process is writing to {folder}") from None
+        except (OSError, sqlite3.Error) as error:
+            self._folder_lock.release()
+            raise InputError(f"cannot write a run to {folder}: {error}") from error
+        super().__init__(folder, database)
+        self._number_entries()
+
+    def close(self) -> None:
+        with self.thread_lock:
+            self._reserve.unlink(missing_ok=True)
+            # A reader in mid-query or a full disk leaves the run in WAL mode, and whole.
+            with suppress(sqlite3.OperationalError):
+                self._database.execute("PRAGMA busy_timeout = 2000")
+                self._database.execute("PRAGMA journal_mode = DELETE")
+            super().close()
+            self._folder_lock.release()
+
+    def set_room_aside(self) -> None:
+        """Keep some disk, so that replies already paid for can be stored when the rest is full."""
+        try:
+            self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))
+        except OSError as error:
+            self._reserve.unlink(missing_ok=True)
+            raise Stopped(f"cannot write to {self.folder} ({error}); {_ADVICE}") from error
+
+    def write(self, change: Callable[[sqlite3.Connection], object]) -> None:
+        """Make a change in one transaction."""
+        with self.thread_lock:
+            try:
+                with self._database:
+                    change(self._database)
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF not in _WRITE_FAILURES:
+                    raise
+                self._reserve.unlink(missing_ok=True)
+                with suppress(sqlite3.OperationalError), self._database:
+                    change(self._database)
+                raise Stopped(f"cannot write to {self.folder} ({error}); {_ADVICE}") from error
+
+    def read(self, query: str, *parameters: object) -> list[Any]:
+        with self.thread_lock:
+            return list(self._rows(query, parameters))
+
+    def save_settings(self, settings: Mapping[str, Any]) -> None:
+        rows = [(key, to_json(value)) for key, value in settings.items()]
+        self.write(lambda db: db.executemany("REPLACE INTO settings VALUES (?, ?)", rows))
+        readable = json.dumps({**self.settings(), "agents": self.agents()}, indent=2)
+        (self.folder / "settings.json").write_text(readable + "\n", encoding="utf-8")
+
+    def agents_with_records(self) -> set[str]:
+        """The agents that have a paid reply or a match that counts."""
+        names = list(self.agents())
+        lineups = self.read("SELECT DISTINCT lineup FROM matches WHERE outcome != 'void'")
+        seated = {name for (text,) in lineups for name in encoding.table_from(text, names)}
+        return seated | {name for (name,) in self.read("SELECT DISTINCT agent FROM replies")}
+
+    def check_same_game(self, game: GameInfo) -> None:
+        if (stored := self.games().get(game.spec, game)).version != game.version:
+            raise InputError(
+                f"{self.folder} played version {stored.version} of {game.spec}, and this is "
+                f"version {game.version}; choose another --out"
+            )
+
+    def add_game(self, game: GameInfo) -> None:
+        row = (len(self._game_positions), game.spec, to_json(asdict(game)))
+        self.write(lambda db: db.execute("INSERT OR IGNORE INTO games VALUES (?, ?, ?)", row))
+        self._number_entries()
+
+    def add_agent(self, name: str, identity: Mapping[str, Any]) -> None:
+        position = self._agent_positions.get(name, len(self._agent_positions))
+        row = (position, name, to_json(identity))
+        self.write(lambda db: db.execute("REPLACE INTO agents VALUES (?, ?, ?)", row))
+        self._number_entries()
+
+    def add_matches(
+        self, matches: Iterable[Match], step: int | None = None, rated: bool = True
+    ) -> None:
+        """Store matches, in place of any earlier ones with their ids."""
+        rows, transcripts, settled = [], [], []
+        for match in matches:
+            match_id = match.id
+            rows.append((match_id, *self._place(match), step, rated, *self._result(match)))
+            transcript = {"prefix": match.prefix, "reason": match.reason, "turns": match.turns}
+            transcripts.append((match_id, zlib.compress(to_json(transcript).encode(), 3)))
+            if match.outcome != "void":
+                settled.append((match_id,))
+
+        def change(database: sqlite3.Connection) -> None:
+            database.executemany(f"REPLACE INTO matches VALUES ({','.join('?' * 17)})", rows)
+            database.executemany("REPLACE INTO transcripts VALUES (?, ?)", transcripts)
+            # The transcript has these replies now; the journal keeps what they cost.
+            database.executemany("UPDATE replies SET reply = NULL WHERE match = ?", settled)
+
+        self.write(change)
+
+    def add_metrics(self, step: int, values: Mapping[str, float]) -> None:
+        rows = [(name, step, value) for name, value in values.items()]
+        self.write(lambda db: db.executemany("REPLACE INTO metrics VALUES (?, ?, ?)", rows))
+
+    def drop_after(self, step: int) -> None:
+        """Forget what training recorded after `step`."""
+
+        def change(database: sqlite3.Connection) -> None:
+            newer = "SELECT id FROM matches WHERE step > ?"
+            database.execute(f"DELETE FROM transcripts WHERE id IN ({newer})", (step,))
+            database.execute("DELETE FROM matches WHERE step > ?", (step,))
+            database.execute("DELETE FROM metrics WHERE step > ?", (step,))
+
+        self.write(change)
+
+    def _number_entries(self) -> None:
+        self._game_positions = {spec: position for position, spec in enumerate(self.games())}
+        self._agent_positions = {name: position for position, name in enumerate(self.agents())}
+
+    def _place(self, match: Match) -> tuple[object, ...]:
+        lineup = encoding.lineup(match.table, self._agent_positions)
+        return self._game_positions[match.game], match.deal, lineup, match.rotation, match.rollout
+
+    def _result(self, match: Match) -> tuple[object, ...]:
+        by_seat = (match.returns, match.roles, match.sides, encoding.efforts(match))
+        ending = (match.outcome, match.fault, match.offender)
+        return match.seed, *ending, *map(to_json, by_seat), encoding.line_of_play(match)

@@ -1,0 +1,1 @@
+"""Plans tournaments and plays them into a run."""

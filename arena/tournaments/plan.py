@@ -1,0 +1,126 @@
+"""A tournament's settings, checked in full before anything is loaded or played."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+import games
+from agents.registry import AgentSpec, parse_spec
+from arena import schedule
+from arena.entrants import Entrants, enter_all
+from arena.records import Fixture
+from arena.referee import Limits
+from arena.toml_file import read_toml
+from games import GameInfo, InputError
+from games.errors import unknown
+from games.specs import Options, validate
+
+MOST_MATCHES = 10_000_000
+MOST_AGENTS = 100
+
+
+class Settings(Options):
+    """docs/tournaments.md explains each key."""
+
+    deals: int = Field(100, ge=1, le=MOST_MATCHES)
+    seed: int = 0
+    schedule: Literal["round-robin", "field", "adaptive"] = "round-robin"
+    tolerance: float = Field(25, gt=0, le=1000)
+    retries: int = Field(1, ge=0, le=20)
+    max_turns: int = Field(Limits().max_turns, ge=1)
+    max_cost: float | None = Field(None, ge=0)
+    max_tokens: int | None = Field(None, ge=0)
+    retry_void: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    games: list[GameInfo]
+    agents: list[AgentSpec]
+    settings: Settings
+    tables: dict[str, list[schedule.Table]]
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.settings.retries, self.settings.max_turns)
+
+    def match_count(self, game: str) -> int:
+        """For an adaptive schedule, the most that it may play."""
+        return self.settings.deals * sum(map(schedule.rotations, self.tables[game]))
+
+    def in_order_of(self, entered: list[str]) -> "Plan":
+        """The same plan, with each seating at the table that an earlier order of entry gave it."""
+        names = [agent.name for agent in self.agents]
+        if self.settings.schedule != "field":
+            names.sort(key=entered.index)
+        tables = {game.spec: _tables(game, names, self.settings) for game in self.games}
+        return replace(self, tables=tables)
+
+    def fixtures(self) -> Iterator[Fixture]:
+        """Deal by deal across the games, so that a budget that runs out has served them alike."""
+        for deal in range(self.settings.deals):
+            for game, tables in self.tables.items():
+                yield from schedule.fixtures(game, tables, [deal], self.settings.seed)
+
+
+def make_plan(game_specs: str | list[str], agents: Entrants, options: Mapping[str, Any]) -> Plan:
+    settings = validate(Settings, options, "tournament")
+    specs = [game_specs] if isinstance(game_specs, str) else game_specs
+    infos = list({info.spec: info for info in map(games.info, specs)}.values())
+    entrants = enter_all(agents)
+    if not infos or not entrants:
+        raise InputError(f"a tournament needs at least one {'agent' if infos else 'game'}")
+    if len(entrants) > MOST_AGENTS:
+        raise InputError(f"a tournament takes at most {MOST_AGENTS} agents")
+    for entrant in entrants:
+        for game in infos:
+            entrant.check(game)
+        if settings.max_cost is not None and entrant.settings.cost(1, 1) is None:
+            raise InputError(f"a cost limit needs price_in and price_out for {entrant.name}")
+    names = [entrant.name for entrant in entrants]
+    plan = Plan(infos, entrants, settings, {g.spec: _tables(g, names, settings) for g in infos})
+    if sum(map(plan.match_count, plan.tables)) > MOST_MATCHES:
+        raise InputError(f"a tournament takes at most {MOST_MATCHES:,} matches")
+    return plan
+
+
+def read_tournament_file(path: Path) -> dict[str, Any]:
+    """The keyword arguments of `tournament` that a TOML file gives."""
+    values = read_toml(path)
+    known = ["games", "agents", "out", *Settings.model_fields]
+    if wrong := next((key for key in values if key not in known), None):
+        raise InputError(f"{path}: {unknown('key', wrong, known)}")
+    for key, kinds in (("games", str), ("agents", str | dict)):
+        listed = values.get(key, [])
+        if not isinstance(listed, list) or not all(isinstance(item, kinds) for item in listed):
+            raise InputError(f'{path}: {key} must be a list, such as {key} = ["...", "..."]')
+    if not isinstance(values.get("out", ""), str):
+        raise InputError(f"{path}: out must be a folder's path, in quotes")
+    values["agents"] = [_agent_from(entry, path) for entry in values.get("agents", [])]
+    return values
+
+
+def _agent_from(entry: str | dict[str, Any], path: Path) -> AgentSpec:
+    if isinstance(entry, str):
+        return parse_spec(entry)
+    options = dict(entry)
+    spec, name = options.pop("spec", None), options.pop("name", None)
+    if not isinstance(spec, str):
+        raise InputError(f'{path}: each [[agents]] table needs a spec, such as spec = "random"')
+    parsed = parse_spec(spec, options)
+    return parsed if name is None else AgentSpec(str(name), parsed.kind, parsed.settings)
+
+
+def _tables(game: GameInfo, names: list[str], settings: Settings) -> list[schedule.Table]:
+    if settings.schedule != "round-robin" and len(names) < 2:
+        raise InputError(f"the {settings.schedule} schedule needs at least 2 agents")
+    if settings.schedule == "field":
+        return list(schedule.against_field(game, names[0], names[1:]))
+    if settings.schedule == "round-robin":
+        return schedule.round_robin(game, names)
+    if not game.competitive:
+        raise InputError(f"the adaptive schedule ranks opponents, and {game.spec} is {game.kind}")
+    return schedule.pairings(game, names)

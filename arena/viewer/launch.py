@@ -1,0 +1,33 @@
+"""Starts the viewer, and finds the runs that it shows."""
+
+import os
+import sys
+from pathlib import Path
+
+from arena.store.schema import DATABASE
+from games import InputError
+
+_DEEPEST_RUN = 3
+_SETTINGS = (
+    "--server.address=127.0.0.1",
+    "--server.allowedHosts=127.0.0.1",
+    "--server.allowedHosts=localhost",
+    "--server.headless=true",
+    "--server.fileWatcherType=none",
+    "--browser.gatherUsageStats=false",
+    "--client.toolbarMode=viewer",
+)
+
+
+def find_runs(root: Path) -> list[Path]:
+    patterns = ("*/" * depth + DATABASE for depth in range(_DEEPEST_RUN + 1))
+    return sorted(file.parent for pattern in patterns for file in root.glob(pattern))
+
+
+def launch(root: Path, port: int) -> None:
+    if not find_runs(root):
+        raise InputError(f"there is no run in {root}; `arena tournament` makes one")
+    script = Path(__file__).with_name("__main__.py")
+    # -P: a games/ or agents.py in the user's folder must not stand in for ours.
+    streamlit = [sys.executable, "-P", "-m", "streamlit", "run", str(script), *_SETTINGS]
+    os.execv(sys.executable, [*streamlit, f"--server.port={port}", "--", str(root)])
