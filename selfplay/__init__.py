@@ -1,0 +1,6 @@
+"""Trains language models by self-play."""
+
+import lazy_loader
+
+# The names are in __init__.pyi. They load on first use, which keeps `selfplay --help` quick.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

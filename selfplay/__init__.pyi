@@ -1,0 +1,4 @@
+from .api import train
+from .recipe import recipes
+
+__all__ = ["recipes", "train"]
