@@ -42,10 +42,10 @@ def check_game(game: str, *, matches: int = 10) -> dict[str, str | None]:
     checks: dict[str, Callable[[], object]] = {
         "PettingZoo's api_test": lambda: api_test(games.make(game), num_cycles=200),
         "PettingZoo's seed_test": lambda: seed_test(partial(games.make, game), num_cycles=200),
-        "random matches reach their end": lambda: [_ends(match) for match in played],
-        "every listed move is accepted as written": lambda: [_moves_work(m) for m in whole],
-        "a recorded match replays exactly": lambda: [replay(match) for match in whole],
-        "returns fit the game's kind": lambda: [_returns_fit(info, match) for match in whole],
+        "random matches reach their end": lambda: list(map(_ends, played)),
+        "every listed move is accepted as written": lambda: list(map(_moves_work, whole)),
+        "a recorded match replays exactly": lambda: list(map(replay, whole)),
+        "returns fit the game's kind": lambda: list(map(partial(_returns_fit, info), whole)),
     }
     return {name: _problem(check) for name, check in checks.items()}
 

@@ -26,7 +26,7 @@ class TextSpace(spaces.Text):
         return isinstance(x, str)
 
 
-class TalkSpace(spaces.Discrete):  # type: ignore[type-arg]
+class TalkSpace(spaces.Discrete):
     """Numbered moves, each of which may come with a message."""
 
     def contains(self, x: Any) -> bool:

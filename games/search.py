@@ -31,7 +31,8 @@ class Minimax:
 
 def is_small(game: Any, positions: int = 20_000, length: int = 100) -> bool:
     """Whether the game is short enough, with few enough positions, to be searched to its end."""
-    seen, frontier = set(), [game.new_initial_state()]
+    seen: set[tuple[str, int]] = set()
+    frontier = [game.new_initial_state()]
     if game.max_game_length() > length:
         return False
     while frontier and len(seen) <= positions:

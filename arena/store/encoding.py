@@ -2,8 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, is_dataclass
-from functools import cache
 from typing import Any, NamedTuple
 
 from agents import Attempt, Reply, Usage
@@ -63,13 +61,8 @@ def line_of_play(match: Match) -> str:
 
 
 def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        pairs = ((name, getattr(value, name)) for name in _field_names(type(value)))
+    if names := getattr(value, "__dataclass_fields__", None):
+        pairs = ((name, getattr(value, name)) for name in names)
         return {name: item for name, item in pairs if item is not None and item is not False}
     # A user's probabilities may be any mapping, of numpy or torch numbers.
     return dict(value) if isinstance(value, Mapping) else value.item()
-
-
-@cache
-def _field_names(record: Any) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(record))

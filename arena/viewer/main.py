@@ -2,6 +2,7 @@
 
 import sqlite3
 import sys
+from functools import partial
 from pathlib import Path
 
 import streamlit as st
@@ -28,17 +29,24 @@ def main() -> None:
         printable(str(folder.relative_to(root)) if folder != root else root.resolve().name): folder
         for folder in find_runs(root)
     }
-    st.sidebar.title("Selfplay Arena")
     if not runs:
+        st.header("Selfplay Arena")
         st.info("There are no runs here yet. This command makes one:")
         plain_text(_FIRST_RUN)
         return
-    name = st.sidebar.selectbox("Run", list(runs))
-    page = st.sidebar.radio("Page", list(_PAGES))
-    st.header(page)
+    folder = runs[st.sidebar.selectbox("Run", list(runs), key="run")]
+    pages = [
+        st.Page(partial(_show, title, folder), title=title, url_path=title.lower())
+        for title in _PAGES
+    ]
+    st.navigation(pages).run()
+
+
+def _show(title: str, folder: Path) -> None:
+    st.header(title, anchor=False)
     try:
-        with open_run(runs[name]) as run:
-            _PAGES[page](run)
+        with open_run(folder) as run:
+            _PAGES[title](run)
     except (InputError, sqlite3.DatabaseError) as error:
         st.error("This run cannot be shown.")
         plain_text(str(error))

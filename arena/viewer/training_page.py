@@ -12,7 +12,7 @@ _FIRST = ("exploitability", "evaluation return", "return", "entropy")
 
 def show(run: Run) -> None:
     """One chart for each family of metrics: `return/first` and `return/second` share one."""
-    families = defaultdict(list)
+    families: dict[str, list[tuple[int, float, str]]] = defaultdict(list)
     for name, curve in run.metrics().items():
         family, _, series = printable(name).partition("/")
         families[family] += [(step, value, series) for step, value in curve.items()]

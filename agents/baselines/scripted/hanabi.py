@@ -52,7 +52,7 @@ def _unseen(view: View) -> Counter[Card]:
     for colour, top in view["fireworks"].items():
         for rank in range(1, view["ranks"] + 1):
             left[colour, rank] = copies(rank, view["ranks"]) - (rank <= top)
-    left.subtract(map(tuple, view["discards"]))  # type: ignore[arg-type]
+    left.subtract(map(tuple, view["discards"]))
     left.subtract((c["colour"], c["rank"]) for hand in view["hands"] for c in hand if c["colour"])
     return left
 

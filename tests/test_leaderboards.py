@@ -1,0 +1,201 @@
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import arena
+from agents import Reply, Usage
+from tests.support import ALWAYS_BET, ARENA, KING_ONLY, TAKE_AWAY, Bot, cli, export, flags
+
+
+def rate(folder, game, agents, **settings):
+    arena.tournament(game, agents, folder, **settings)
+    board = json.loads(cli("leaderboard", folder, "--json").stdout)
+    for style in ("table", "csv", "markdown"):
+        assert "nan" not in cli("leaderboard", folder, "--format", style).stdout.lower().split()
+    (rows,), (details,) = board["games"].values(), board["details"].values()
+    return {row["agent"]: row for row in rows}, details, " ".join(details["notes"])
+
+
+def constant(move):
+    return Bot(lambda _: move)
+
+
+def test_always_betting_wins_more_hands_and_ranks_lower(tmp_path):
+    rows, details, _ = rate(tmp_path, "kuhn_poker", [ALWAYS_BET, "nash"], deals=2000)
+    won = [m["returns"][m["seats"].index("always_bet")] > 0 for m in export(tmp_path)]
+    assert sum(won) / len(won) == pytest.approx(0.59, abs=0.02)
+    assert (list(rows), details["ordered_by"]) == (["nash", "always_bet"], "mean_return")
+    assert rows["nash"]["ahead_of_next"]
+    assert rows["nash"]["mean_return"] == pytest.approx(0.111, abs=0.05)
+
+
+def test_king_only_wins_more_deals_and_is_not_called_better(tmp_path):
+    rows, _, notes = rate(tmp_path, "kuhn_poker", [KING_ONLY, "nash"], deals=2000)
+    assert rows["king_only"]["mu"] > rows["nash"]["mu"]
+    assert [row["rank_interval"] for row in rows.values()] == [[1, 2], [1, 2]]
+    assert "cannot be told apart" in notes
+
+
+def test_a_note_says_when_trueskill_disagrees(tmp_path):
+    def timid(decision):
+        passive, active = decision.legal_moves
+        return active if "King" in decision.text and decision.rng.random() < 0.8 else passive
+
+    rows, _, notes = rate(tmp_path, "kuhn_poker", {"timid": Bot(timid), "nash": "nash"}, deals=2000)
+    assert list(rows) == ["nash", "timid"]
+    assert "TrueSkill disagrees, and puts timid above nash" in notes
+
+
+def test_a_cooperative_game_has_team_scores_and_no_winner(tmp_path):
+    rows, details, _ = rate(
+        tmp_path, "tiny_hanabi", {"middle": constant("middle"), "r": "random"}, deals=400
+    )
+    assert {(row["rank"], row["mu"], row["elo"]) for row in rows.values()} == {(None, None, None)}
+    assert rows["middle"]["self_play"] == 8
+    assert rows["r"]["self_play_interval"][0] < 3.7222 < rows["r"]["self_play_interval"][1]
+    assert rows["middle"]["with_others"] == rows["r"]["with_others"] < 8
+    assert len(details["cross_play"]) == 4
+
+
+def test_a_mixed_motive_game_has_own_and_joint_returns(tmp_path):
+    rows, _, notes = rate(
+        tmp_path, "prisoners_dilemma", {"t": "scripted", "d": constant("defect")}, deals=6
+    )
+    assert [(row["mean_return"], row["joint_return"]) for row in rows.values()] == [
+        (14, 23),
+        (9, 23),
+    ]
+    assert "10 of 12 matches repeat" in notes
+
+
+def test_a_hidden_role_game_has_win_rates_by_role(tmp_path):
+    rows, details, _ = rate(tmp_path, "avalon,talk=false", ["random", "scripted"], deals=12)
+    assert rows["scripted"]["mu"] > rows["random"]["mu"]
+    assert list(rows) == ["scripted", "random"]
+    assert {cell["role"] for cell in details["role_win_rates"]} == {
+        "Merlin",
+        "Servant",
+        "Assassin",
+        "Minion",
+    }
+
+
+def test_a_cycle_gets_a_warning_and_level_nash_ratings(tmp_path):
+    field = {name: constant(name.split()[0]) for name in ("rock", "paper", "scissors", "rock too")}
+    rows, _, notes = rate(tmp_path, "rock_paper_scissors", field, deals=10)
+    assert "cyclic" in notes
+    assert {row["nash"] for row in rows.values()} == {0}
+    assert rows["paper"]["mean_return"] > 0
+
+
+def test_failures_and_spend_stand_beside_the_rating(tmp_path):
+    def clumsy(decision):
+        if "Jack" in decision.text and decision.seat == 0 and len(decision.view["history"]) == 2:
+            raise RuntimeError("lost it")
+        fails = "Queen" in decision.text or not decision.refused
+        return Reply(text="?" if fails else decision.legal_moves[0], usage=Usage(3, 2, 0.01))
+
+    bot = Bot(clumsy)
+    rows, _, notes = rate(tmp_path, "kuhn_poker", {"clumsy": bot, "nash": "nash"}, deals=60)
+    row, matches = rows["clumsy"], export(tmp_path)
+    void_deals = {match["deal"] for match in matches if match["outcome"] == "void"}
+    replies = sum(1 + len(t["refused"]) for m in matches for t in m["turns"] if t["cost"])
+    assert row["matches"] == 2 * (60 - len(void_deals)) < 120
+    assert row["forfeit_rate"] == sum(match["outcome"] == "forfeit" for match in matches) / 120
+    assert (row["retry_rate"], row["void_rate"], row["tokens"]) == (
+        1,
+        len(void_deals) / 120,
+        5 * replies,
+    )
+    assert row["without_forfeits"] > row["mean_return"]
+    assert rows["nash"]["forfeit_rate"] == 0
+    assert "not rated" in notes
+
+
+def test_one_deal_or_one_agent_gives_a_plain_statement(tmp_path):
+    rows, _, notes = rate(tmp_path / "deal", "tic_tac_toe", ["minimax", "random"], deals=1)
+    assert rows["minimax"]["elo_interval"] is None
+    assert "Too few deals" in notes
+    assert "Only one agent" in rate(tmp_path / "agent", "werewolf", ["random"], deals=5)[2]
+
+
+def test_several_runs_pool_what_is_alike_and_part_what_is_not(tmp_path):
+    def run(name, agents, game="tic_tac_toe", **settings):
+        arena.tournament(game, agents, tmp_path / name, deals=6, **settings)
+        return tmp_path / name
+
+    first = run("first", ["a=mcts:20", "random"])
+    more = arena.leaderboard(
+        first, run("seed", ["a=mcts:20", "random"], seed=1), run("same", ["random", "a=mcts:20"])
+    )
+    assert [row["matches"] for row in more["games"]["tic_tac_toe"]] == [24, 24]
+    apart = arena.leaderboard(first, run("other", ["a=mcts:2", "b=random"]))
+    assert {(r["agent"], r["group"]) for r in apart["games"]["tic_tac_toe"]} == {
+        ("a", 1),
+        ("random", 1),
+        ("a (2)", 2),
+        ("b", 2),
+    }
+    assert "never met" in " ".join(apart["details"]["tic_tac_toe"]["notes"])
+    overall = arena.leaderboard(first, run("four", ["a=mcts:20", "random"], "connect_four"))[
+        "overall"
+    ]
+    assert [(row["agent"], row["games"], row["nash"]) for row in overall] == [
+        ("a", 2, 1),
+        ("random", 2, 0),
+    ]
+
+
+def test_versions_of_a_game_are_not_pooled(tmp_path):
+    source, file = Path(TAKE_AWAY.split(":")[1]).read_text(), tmp_path / "game.py"
+
+    def play(version, out):
+        file.write_text(source.replace('"version": 1', f'"version": {version}'))
+        command = [
+            "tournament",
+            "--game",
+            f"py:{file}:env",
+            *flags("agent", "a=random", "b=random"),
+        ]
+        return subprocess.run(
+            [ARENA, *command, "--deals", "2", "--out", tmp_path / out], capture_output=True
+        )
+
+    assert [play(1, "one").returncode, play(2, "two").returncode, play(2, "one").returncode] == [
+        0,
+        0,
+        2,
+    ]
+    board = arena.leaderboard(tmp_path / "one", tmp_path / "two")
+    assert len(board["games"]) == 2
+    assert "another version" in board["notes"][0]
+
+
+def test_the_adaptive_schedule_spends_deals_where_they_are_needed(tmp_path):
+    field = ["random", "minimax", "twin=random"]
+    command = [
+        "tournament",
+        "--game",
+        "tic_tac_toe",
+        *flags("agent", *field),
+        "--schedule",
+        "adaptive",
+        "--tolerance",
+        40,
+    ]
+    assert "not settled" in cli(*command, "--deals", 10, "--out", tmp_path / "resumed").stdout
+    for out in ("resumed", "whole"):
+        assert "is settled" in cli(*command, "--deals", 5000, "--out", tmp_path / out).stdout
+    cells = arena.leaderboard(tmp_path / "whole")["details"]["tic_tac_toe"]["head_to_head"]
+    deals = {cell["opponent"]: cell["deals"] for cell in cells if cell["agent"] == "random"}
+    assert 5 * deals["minimax"] < deals["twin"] < 5000
+    assert export(tmp_path / "resumed") == export(tmp_path / "whole")
+
+
+def test_the_population_benchmark():
+    found = json.loads(cli("population", "roshambo:rockbot", "--deals", 1, "--json").stdout)
+    assert found["population_return"] == pytest.approx(-610.1, abs=15)
+    assert (found["exploitability"], len(found["returns"])) == (1000, 43)
+    assert found["aggregate"] == found["population_return"] - 1000
