@@ -41,6 +41,10 @@ class AgentSpec:
     kind: str
     settings: AgentSettings
 
+    def __post_init__(self) -> None:
+        if not 0 < len(self.name) <= _LONGEST_NAME:
+            raise InputError(f"an agent's name must have 1 to {_LONGEST_NAME} characters")
+
     def build(self) -> Agent:
         return self.settings.build()
 
@@ -63,8 +67,6 @@ def parse_spec(spec: str, more_options: Mapping[str, Any] | None = None) -> Agen
     # The `=` in `hf:runs/lr=3e-4` belongs to the path.
     if not named or (":" in name and not _is_kind(body)):
         name = body = head
-    if not 0 < len(name) <= _LONGEST_NAME:
-        raise InputError(f"an agent's name must have 1 to {_LONGEST_NAME} characters")
     kind, _, argument = body.partition(":")
     if kind not in KINDS:
         raise unknown("agent", kind, KINDS)

@@ -16,7 +16,8 @@ _MOST_TABLES = 20_000
 def round_robin(game: GameInfo, agents: Sequence[str]) -> list[Table]:
     """Every group of agents; in a cooperative game every pair, and each agent with itself."""
     if game.kind == "cooperative":
-        return [(agent,) * game.players for agent in agents] + pairings(game, agents)
+        alone = [(agent,) * game.players for agent in agents]
+        return alone + pairings(game, agents) if game.players > 1 else alone
     if len(agents) < 2 and game.kind == "zero-sum":
         raise InputError(f"{game.spec} needs at least 2 agents to compare, and got {len(agents)}")
     size = min(len(agents), game.players)
@@ -38,7 +39,7 @@ def against_field(game: GameInfo, challenger: str, field: Sequence[str]) -> Iter
     if game.kind == "cooperative":
         yield (challenger,) * game.players
     for other in field:
-        yield (challenger, *[other] * (game.players - 1))
+        yield (challenger, *[other] * (game.players - 1)) if game.players > 1 else (other,)
 
 
 @cache

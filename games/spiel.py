@@ -46,6 +46,8 @@ class SpielGame(Game[SpielState]):
             _Type.Utility.IDENTICAL: "cooperative",
             _Type.Utility.GENERAL_SUM: "mixed-motive",
         }
+        if self.seats == 1:  # A team of one: there is a score, and nobody to beat.
+            return "cooperative"
         return kinds.get(self.spiel.get_type().utility, "zero-sum")
 
     @cached_property

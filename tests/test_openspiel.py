@@ -16,6 +16,12 @@ def test_other_games_pass_the_check(string):
     assert not any(arena.check_game(f"openspiel:{string}", matches=2).values())
 
 
+def test_a_game_for_one_is_scored_as_a_team_of_one(tmp_path):
+    assert arena.tournament("openspiel:catch", ["random", "mcts:50"], tmp_path, deals=8).complete
+    rows = arena.leaderboard(tmp_path)["games"]["openspiel:catch"]
+    assert [(row["agent"], row["matches"]) for row in rows] == [("mcts:50", 8), ("random", 8)]
+
+
 def test_games_that_draw_inside_openspiel_follow_the_seed():
     texts = [first_decision("openspiel:negotiation", seed).text for seed in (1, 2, 1)]
     assert texts[0] == texts[2] != texts[1]
@@ -33,7 +39,6 @@ def test_hidden_cards_stay_out_and_boards_are_shown():
         ("hanabi(players=7)", "OpenSpiel fails on it"),
         ("connect_four(rows=0)", "OpenSpiel fails on it"),
         ("nim(colour=3)", "colour"),
-        ("catch", "one player"),
         ("mfg_garnet", "mean-field"),
         ("repeated_leduc_poker", "opponent's card"),
         ("otello", "'othello'"),

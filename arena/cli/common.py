@@ -1,6 +1,8 @@
 """What both commands share: exit statuses, and errors without tracebacks."""
 
+import io
 import sqlite3
+import sys
 from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any, NoReturn
@@ -36,6 +38,8 @@ def fail(message: str, status: int) -> NoReturn:
 def _with_exit_status(command: Command) -> Command:
     @wraps(command)
     def guarded(**arguments: Any) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe may have a narrower encoding.
+            sys.stdout.reconfigure(encoding="utf-8")
         try:
             from games import InputError, Stopped
 

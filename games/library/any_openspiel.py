@@ -150,8 +150,6 @@ def _unsuited(game_string: str) -> str | None:
     kind = game.get_type()
     if kind.dynamics == _Type.Dynamics.MEAN_FIELD:
         return "it is a mean-field game, with a population in place of seats"
-    if game.num_players() < 2:
-        return "it has one player, and a match needs two or more"
     if not (kind.provides_information_state_string or kind.provides_observation_string):
         return "OpenSpiel has no text for what a player sees in it"
     if game.num_distinct_actions() > _MOST_ACTIONS:
