@@ -3,9 +3,13 @@
 import re
 
 _THINKING_TAG = re.compile(
-    r"<(/?)(?:think|thinking|thought|reasoning|analysis|scratchpad)>|\[(/?)THINK\]", re.IGNORECASE
+    r"[<\u25c1](/?)((?:\w{1,12}:)?(?:think|thinking|thought|reasoning|analysis|scratchpad))"
+    r" ?[>\u25b7]|\[(/?)(THINK)\]",
+    re.IGNORECASE,
 )
-_SAY_TAG = re.compile(r"<(/?)say>", re.IGNORECASE)
+# A tag that the reply only talks about, as in "I must use <say> tags", opens nothing.
+NOT_JUST_MENTIONED = r"(?!`|\ tags?\b|\ ?(?:and|\.\.\.)\ ?</)"
+_SAY_TAG = re.compile(rf"<say>{NOT_JUST_MENTIONED}|<(/)say>", re.IGNORECASE)
 _CHANNEL, _FINAL_CHANNEL = "<|channel|>", "<|channel|>final<|message|>"
 
 
@@ -15,16 +19,17 @@ def without_thinking(reply: str) -> str:
         _, final, rest = reply.rpartition(_FINAL_CHANNEL)
         reply = rest.partition("<|")[0] if final else ""
     kept: list[str] = []
-    start: int | None = 0
+    start, block = 0, None
     for tag in _THINKING_TAG.finditer(reply):
-        if tag[1] or tag[2]:
-            if start is not None:
-                kept.clear()
-            start = tag.end()
-        elif start is not None:
+        closes, name = tag[1] or tag[3], (tag[2] or tag[4]).lower()
+        if block is None and closes:
+            kept, start = [], tag.end()
+        elif block is None:
             kept.append(reply[start : tag.start()])
-            start = None
-    return "\n".join(kept if start is None else [*kept, reply[start:]])
+            block = name
+        elif closes and name == block:
+            start, block = tag.end(), None
+    return "\n".join(kept if block else [*kept, reply[start:]])
 
 
 def split_speech(reply: str) -> tuple[str | None, str]:

@@ -69,7 +69,7 @@ class Decision:
 
     @property
     def state(self) -> Any:
-        """A fresh copy of the OpenSpiel state in games of perfect information, else None."""
+        """A fresh copy of the game's state if it has perfect information, else None."""
         return self.copy_state() if self.copy_state else None
 
     @property

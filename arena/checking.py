@@ -14,7 +14,7 @@ import games
 from agents import Decision, Reply, parse_move
 from arena import schedule
 from arena.records import Match
-from arena.referee import action_for
+from arena.referee import action_for, retire
 from arena.runner import play_in_order
 from games import GameInfo
 
@@ -65,7 +65,7 @@ def replay(match: Match, turns: int | None = None) -> AECEnv:
             for agent, reward in env.rewards.items():
                 totals[agent] += reward
             while env.agents and any(env.last(observe=False)[2:4]):
-                env.step(None)
+                retire(env)
     is_whole = turns is None and match.outcome == "finished"
     if is_whole and (env.agents or tuple(totals.values()) != match.returns):
         raise _Failure(f"with seed {match.seed} and the same moves, the result differs")

@@ -1,12 +1,13 @@
 """Decides what a reply plays, or says what is wrong with it; and what a forfeit pays."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agents import Decision, Reply
+from agents import Decision, Reply, Usage
 from agents.parsing import read_move
-from agents.thinking import split_speech
+from agents.thinking import split_speech, without_thinking
 from games import GameInfo
 
 
@@ -30,6 +31,11 @@ def _as_reply(answer: object, decision: Decision) -> Reply:
         for name in ("move", "message", "text", "reasoning", "prompt"):
             if not isinstance(value := getattr(answer, name), str | None):
                 raise TypeError(f"a Reply's {name} must be a string, not {type(value).__name__}")
+        policy = {} if answer.probabilities is None else answer.probabilities
+        if not isinstance(policy, Mapping) or not math.isfinite(sum(policy.values())):
+            raise TypeError("a Reply's probabilities must be a dict from moves to numbers")
+        if not isinstance(answer.usage, Usage | None):
+            raise TypeError("a Reply's usage must be an agents.Usage")
         return answer
     if not isinstance(answer, str):
         raise TypeError(f"a reply must be a Reply or a string, not {type(answer).__name__}")
@@ -39,12 +45,12 @@ def _as_reply(answer: object, decision: Decision) -> Reply:
 def judge(reply: Reply, decision: Decision) -> Verdict:
     if reply.cut_off:
         return Verdict(problem="Your reply was cut off at the length limit. Be briefer.")
-    written = reply.move is None and reply.message is None
     message = None
     if decision.talk:
-        message = split_speech(reply.text or "")[0] if written else reply.message or ""
-        if message is None:
+        said = split_speech(reply.text or "")[0] if reply.message is None else reply.message
+        if said is None and reply.move is None:
             return Verdict(problem="Your reply had no message between <say> and </say>.")
+        message = without_thinking(said or "").strip()
     if not decision.needs_move:
         return Verdict(None, message)
     move = answer = reply.move

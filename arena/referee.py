@@ -1,7 +1,9 @@
 """One match in progress: it asks for each decision, applies the reply and keeps the record."""
 
+import copy
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -24,6 +26,24 @@ def action_for(info: dict[str, Any], move: str | None, message: str | None) -> A
     if move is None:
         return message
     return (info["moves"][move], message) if message else info["moves"][move]
+
+
+def retire(env: Any) -> None:
+    """Take the last step of a seat whose match is over."""
+    agent = env.agent_selection
+    env.step(None)
+    if agent in env.agents:
+        raise ValueError(f"step(None) must remove {agent}; call self._was_dead_step(action)")
+
+
+def _check_turn(text: object, info: dict[str, Any]) -> None:
+    moves, view = info.get("moves"), info.get("view")
+    if not (isinstance(moves, dict) and all(isinstance(name, str) for name in moves)):
+        raise TypeError('the game\'s info needs "moves": a dict from names to actions')
+    if not isinstance(text, str) or not (view is None or isinstance(view, dict)):
+        raise TypeError('the game\'s "text" must be a string, and its "view" a dict')
+    if not moves and not info.get("talk"):
+        raise ValueError("the game lists no legal move for the seat to move")
 
 
 class Referee:
@@ -110,7 +130,8 @@ class Referee:
         env.reset(seed=self.fixture.seed)
         self._seats = {agent: seat for seat, agent in enumerate(env.possible_agents)}
         searchable = self._game.perfect_information
-        self._copy_state = getattr(env, "copy_state", None) if searchable else None
+        copy_state = getattr(env, "copy_state", None) or partial(copy.deepcopy, env)
+        self._copy_state = copy_state if searchable else None
         for agent, info in env.infos.items():
             seat = self._seats[agent]
             self._roles[seat] = str(info.get("role") or self._roles[seat])
@@ -144,11 +165,10 @@ class Referee:
                 observation, *_, self._info = env.last()
                 self.seat: int = self._seats[agent]
                 self._text: str = observation["text"]
-                if not self._info["moves"] and not self._info.get("talk"):
-                    raise ValueError(f"the game lists no legal move for {agent}")
+                _check_turn(self._text, self._info)
                 return
             self._truncated |= bool(env.truncations[agent])
-            env.step(None)
+            retire(env)
         self._end("truncated" if self._truncated else "finished")
 
     def _record_turn(self, legal: tuple[str, ...], move: str | None, message: str | None) -> None:

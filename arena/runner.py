@@ -133,7 +133,7 @@ class _Runner:
     def ask(self, name: str, batch: list[Request]) -> list[Reply | Exception]:
         decisions = [request.decision for request in batch]
         try:
-            replies = as_replies(self.agents[name].act(decisions), decisions)
+            replies = as_replies(self.agents[name].act(decisions.copy()), decisions)
         except (InputError, Stopped):
             raise
         except Exception as error:

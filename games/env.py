@@ -178,6 +178,8 @@ class GameEnv(AECEnv):
             )
         if not isinstance(move, Integral) or move not in self._moves.values():
             raise IllegalMove(f"{action!r} is not legal here; the legal moves are {self._moves}")
+        if not isinstance(message, str):
+            raise IllegalMove(f"a message must be a string, not {message!r}")
         return int(move), message
 
     def _retire(self, action: Action | None) -> None:

@@ -56,6 +56,8 @@ def info(spec: str) -> GameInfo:
     for key in ("kind", "version", "rules", "return_range"):
         if key not in metadata:
             raise InputError(f"{spec}: the environment's metadata has no {key!r}")
+    if not isinstance(metadata["rules"], str):
+        raise InputError(f"{spec}: the rules must be one string")
     kind: Any = str(metadata["kind"]).replace("_", "-")
     if kind not in get_args(Kind):
         raise InputError(f"{spec}: {unknown('kind', kind, get_args(Kind))}")

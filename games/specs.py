@@ -98,6 +98,7 @@ def _run_file(path: Path, digest: str) -> dict[str, Any]:
     spec = importlib.util.spec_from_file_location(f"user_file_{digest}", path)
     if spec is None or spec.loader is None:
         raise InputError(f"{path.name} is not a Python file")
+    sys.path.append(str(path.parent))  # For the modules beside it; last, so it shadows nothing.
     # Dataclasses and pickle look a class's module up by name.
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     try:

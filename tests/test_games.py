@@ -141,6 +141,8 @@ def test_one_spelling_for_each_game():
         (("random.Random(seed)", "random.Random()"), "a recorded match replays exactly"),
         (("else -1 for", "else 0 for"), "returns fit the game's kind"),
         (("< self.stones", "<= self.stones"), "every listed move is accepted as written"),
+        (("self._was_dead_step(action)", "pass"), "random matches reach their end"),
+        (('{"moves": moves}', '{"moves": list(moves)}'), "random matches reach their end"),
         (("self.stones -= action + 1", "1 / 0"), "random matches reach their end"),
     ],
 )

@@ -49,6 +49,19 @@ FORMATS = [
         (POKER, "A recall of the folder.", None),
         (POKER, "<say>I fold</say>", None),
         (POKER, "<say>I fold", None),
+        (POKER, "<answer>call</answer> [end of turn]", "call"),
+        (POKER, "<answer>call</answer> The other is [fold].", None),
+        (POKER, "[raise] would be a mistake here.", None),
+        (POKER, "<answer>\\boxed{call}</answer>, between <answer> and </answer>", "call"),
+        (POKER, "Too weak to call.", None),
+        (POKER, "I will not\ncall", None),
+        (POKER, "I raise the question of the odds.", None),
+        (["1", "4"], "I want to make 4 in a row.", None),
+        (["1", "4"], "I play in column 4.", "4"),
+        (["1", "4"], '{"move": "4", "threats": [1]}', None),
+        (["Nf3", "f3"], "Knight to f3", None),
+        (["Bxc4", "e4"], "<answer>bxc4</answer>", None),
+        (TEAMS, "<answer>propose Player 1 and Player 3</answer>", "propose 1 3"),
         (CHESS, "<answer>bxc4</answer>", "bxc4"),
         (CHESS, "<answer>BXC4</answer>", None),
         (CHESS, "<answer>12... nf3!?</answer>", "Nf3"),
@@ -102,7 +115,7 @@ def test_any_text_gives_a_named_move_or_none(pieces):
     reply = "".join(pieces)
     move = parse_move(reply, POKER)
     assert move is None or move in reply.casefold()
-    assert parse_move(f"{reply}</think></say><answer>call</answer>", POKER) == "call"
+    assert parse_move(f"{reply}</think></think></say><answer>call</answer>", POKER) == "call"
 
 
 @pytest.mark.parametrize("piece", [*PIECES, "\\boxed{", "call ", '"move": "', "*", "my "])
@@ -121,6 +134,10 @@ def test_long_repetitive_replies_are_read(piece):
         ("<say>secret</say></think>", None),
         ("<say>a<think>secret</think>b</say>", "a\nb"),
         ("<say>draft</say><say>cut of", None),
+        ("I must use <say> tags. I am the wolf. Message: hello</say>", None),
+        ("<say>Hello</say> I put it between <say> and </say>.", "Hello"),
+        ("<think><analysis>x</analysis> <say>secret</say>", None),
+        ("<seed:think><say>secret</say></seed:think>", None),
         ("<say> </say>", ""),
         ("Hello", None),
     ],

@@ -20,7 +20,8 @@ class Pig(SpielGame):
         return (
             "Pig. On your turn, roll a die as often as you like. A 2 to 6 adds to your turn "
             "total; a 1 wipes the turn total out and ends your turn. Holding adds the turn total "
-            f"to your score and ends your turn. The first to score {self.target} wins. After "
+            f"to your score and ends your turn. The first to score {self.target} wins, and you "
+            "must hold once that would win. After "
             f"{_LONGEST_GAME} moves the game is a draw."
         )
 
