@@ -3,19 +3,17 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 from tempfile import TemporaryDirectory
-
-from scipy.special import stdtrit
 
 from agents.baselines.roshambo import THROWS, bot_names
 from arena.entrants import Entrant
-from arena.results import whole_deals
+from arena.results import to_results, whole_deals
 from arena.store import open_run
 from arena.tournaments.plan import make_plan
 from arena.tournaments.playing import Progress, play_plan
 from games import Stopped
-from ratings.resampling import FEWEST_DEALS
+from ratings import mean_returns
 
 _GAME = f"rock_paper_scissors,throws={THROWS}"
 _AGENT = "agent"
@@ -50,16 +48,12 @@ def population(
             raise Stopped(standing.shortfall())
         with open_run(out or scratch) as run:
             matches = whole_deals(m for m in run.summaries() if m.game == _GAME and m.deal < deals)
-    by_bot, by_deal = defaultdict(list), defaultdict(list)
+    by_bot = defaultdict(list)
     for match in matches:
-        payoff = match.returns[match.seats.index(_AGENT)]
-        by_bot[match.table[1]].append(payoff)
-        by_deal[match.deal].append(payoff)
+        seat = match.seats.index(_AGENT)
+        by_bot[match.seats[1 - seat]].append(match.returns[seat])
     returns = {bot: fmean(payoffs) for bot, payoffs in by_bot.items()}
-    mean, worst = fmean(returns.values()), min(returns, key=lambda bot: returns[bot])
-    interval = None
-    if deals >= FEWEST_DEALS:
-        # Student's t: the bootstrap's pseudo-deals at ±1,000 would drown so steady a mean.
-        reach = float(stdtrit(deals - 1, 0.975)) * stdev(map(fmean, by_deal.values())) / deals**0.5
-        interval = (mean - reach, mean + reach)
-    return PopulationScore(mean, interval, -returns[worst], worst, mean + returns[worst], returns)
+    mean = mean_returns(to_results(matches), (-THROWS, THROWS))[_AGENT]
+    worst = min(returns, key=lambda bot: returns[bot])
+    loss = -returns[worst]
+    return PopulationScore(mean.value, mean.interval, loss, worst, mean.value - loss, returns)

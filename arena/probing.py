@@ -9,7 +9,7 @@ import numpy as np
 import games
 from agents import Agent
 from arena.entrants import enter
-from arena.records import Fixture, Match
+from arena.records import Fixture, Turn
 from arena.referee import Limits
 from arena.runner import play_in_order
 from games import InputError, Stopped
@@ -28,8 +28,8 @@ class Exploitability:
     """95%, where the policy was sampled; None where it is exact."""
     samples: int = 0
     """Replies asked for in each sampled situation."""
-    forfeits: int = 0
-    """Samples without a legal move. They are left out."""
+    failures: int = 0
+    """Samples that failed or had no legal move. They are left out."""
     unanswered: int = 0
     """Situations without any legal move. They are counted as uniform play."""
 
@@ -46,27 +46,23 @@ def exploitability(
     entrant.check(info)
     player = entrant.build()
 
-    def ask(situation_list: list[Situation], rollouts: range) -> list[Match]:
+    def ask(situation_list: list[Situation], rollouts: range) -> list[Turn]:
         fixtures = (
             Fixture(info.spec, s.seed, s.seed, ("agent",) * 2, 0, seed * samples + r, s.history)
             for s in situation_list
             for r in rollouts
         )
         matches = play_in_order(fixtures, {"agent": player}, Limits(max_turns=1))
-        if failed := next((match for match in matches if match.outcome == "void"), None):
-            raise Stopped(f"{entrant.name} failed: {failed.reason}")
-        return matches
+        if matches and all(match.outcome == "void" for match in matches):
+            raise Stopped(f"{entrant.name} failed: {matches[0].reason}")
+        return [match.turns[0] for match in matches if match.turns]
 
     first = ask(list(asked), range(1))
-    policy = {
-        situation.text: dict(stated)
-        for situation, match in zip(asked, first, strict=True)
-        if (stated := match.turns[0].reply.probabilities)
-    }
+    policy = {t.observation: dict(t.reply.probabilities) for t in first if t.reply.probabilities}
     unknown = [situation for situation in asked if situation.text not in policy]
     if not unknown:
         return Exploitability(games.exploitability(info.spec, policy), policy)
-    turns = [match.turns[0] for match in first + ask(unknown, range(1, samples))]
+    turns = first + ask(unknown, range(1, samples))
     tally = Counter((turn.observation, turn.move) for turn in turns)
     counts = {s.text: {move: tally[s.text, move] for move in s.moves} for s in unknown}
     return _estimate(info.spec, policy, counts, samples, seed)
@@ -79,7 +75,7 @@ def _estimate(
     samples: int,
     seed: int,
 ) -> Exploitability:
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(abs(seed))
 
     def policy(resampled: bool) -> dict[str, dict[str, float]]:
         rows = dict(known)
@@ -92,7 +88,7 @@ def _estimate(
 
     estimate = games.exploitability(game, policy(resampled=False))
     draws = np.array([games.exploitability(game, policy(True)) for _ in range(_RESAMPLES)])
-    # Noise only adds exploitability. The draws carry it twice, so mirror them for the lower end.
+    # Noise only adds exploitability, so the draws lie high; the interval reaches as far down.
     low, high = np.quantile(draws, [0.025, 0.975])
     reach = max(high - estimate, estimate - low)
     answered = [sum(row.values()) for row in counts.values()]
@@ -101,6 +97,6 @@ def _estimate(
         policy(resampled=False),
         interval=(max(0.0, float(estimate - reach)), float(estimate + reach)),
         samples=samples,
-        forfeits=samples * len(counts) - sum(answered),
+        failures=samples * len(counts) - sum(answered),
         unanswered=answered.count(0),
     )

@@ -101,8 +101,9 @@ class RemoteAgents:
             except Exception as error:
                 self.failure = self.failure or error
                 self._stopping.set()
-            self._arrivals.put((request, answer))
-            self._queues[name].task_done()
+            finally:
+                self._arrivals.put((request, answer))
+                self._queues[name].task_done()
 
     async def _ask(self, name: str, request: Request) -> Reply | Exception | None:
         agent, decision = self._agents[name], request.decision
@@ -118,12 +119,17 @@ class RemoteAgents:
                 if not retries_left and self._answered[name] == answered_before:
                     # Until it answers again, its other requests get one try and not minutes each.
                     self._down.add(name)
-                if not retries_left or name in self._down:
-                    return fault
                 wished = min(fault.retry_after or 0.0, _LONGEST_RETRY_AFTER)
+                if not retries_left or name in self._down:
+                    await self._rest(wished)  # The next request owes the server this wait too.
+                    return fault
                 await self._rest(max(wished, pause * self._jitter.uniform(0.5, 1)))
                 retries_left, pause = retries_left - 1, min(2 * pause, _LONGEST_PAUSE)
                 decision = request.referee.decision()  # A fault must not use up its generator.
+            except asyncio.CancelledError:
+                if self._stopping.is_set():
+                    raise
+                return RuntimeError("act was cancelled from within")
             except Exception as error:
                 return error
             else:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
 
+from ratings.ranking import linked_groups
 from ratings.resampling import PRIOR_DEALS, RESAMPLES, Estimate, Floats, Tally, estimate
 from ratings.results import WIN_OR_LOSE, Range, Result, duels, in_order
 
@@ -63,10 +64,10 @@ def bradley_terry(
         wins[:, first, second], wins[:, second, first] = won[rows], lost[rows]
         fitted.append(fit(wins))
     elo = np.concatenate(fitted)
-    _, group_of = connected_components(wins[0] + wins[0].T > 0)
+    names = list(numbers)
     return EloRatings(
         {name: estimate(elo[0, n], elo[1:, n], deals[name]) for name, n in numbers.items()},
-        [[name for name, n in numbers.items() if group_of[n] == g] for g in np.unique(group_of)],
+        linked_groups(names, ((names[one], names[other]) for one, other in pairs.keys)),
     )
 
 

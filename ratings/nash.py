@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, optimize, special
-from scipy.sparse.csgraph import connected_components
 
+from ratings.ranking import linked_groups
 from ratings.resampling import PRIOR_DEALS, Estimate, Floats
 
 _ZERO = 1e-6
@@ -50,13 +50,8 @@ def nash_average_over_games(returns: Mapping[str, Mapping[str, float]]) -> NashA
 def cycles(scores: Mapping[tuple[str, str], Estimate]) -> list[list[str]]:
     """Groups of agents that beat each other in a ring, each win holding at 95%."""
     agents = list(dict.fromkeys(agent for agent, _ in scores))
-    beats = np.zeros((len(agents), len(agents)))
-    for (agent, opponent), score in scores.items():
-        if score.interval and score.interval[0] > 0.5:
-            beats[agents.index(agent), agents.index(opponent)] = 1
-    count, ring_of = connected_components(beats, connection="strong")
-    rings = [[a for a, r in zip(agents, ring_of, strict=True) if r == n] for n in range(count)]
-    return [ring for ring in rings if len(ring) > 2]
+    wins = [pair for pair, score in scores.items() if score.interval and score.interval[0] > 0.5]
+    return [ring for ring in linked_groups(agents, wins, both_ways=True) if len(ring) > 2]
 
 
 def max_entropy_equilibrium(payoffs: Floats) -> Floats:

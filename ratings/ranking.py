@@ -1,10 +1,11 @@
 """Turns estimates into a ranking that says which of its steps are real."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from ratings.resampling import FEWEST_DEALS, Estimate
 
@@ -38,6 +39,17 @@ def rank(estimates: Mapping[str, Estimate]) -> list[Place]:
         gap = _gap(own, estimates[agents[index + 1]]) if index + 1 < len(agents) else (None, None)
         places.append(Place(agent, index + 1, interval, *gap))
     return places
+
+
+def linked_groups(
+    agents: list[str], links: Iterable[tuple[str, str]], both_ways: bool = False
+) -> list[list[str]]:
+    """The agents that chains of links join; with `both_ways`, that chains lead to and back from."""
+    linked = np.zeros((len(agents), len(agents)))
+    for one, other in links:
+        linked[agents.index(one), agents.index(other)] = 1
+    count, group_of = connected_components(linked, connection="strong" if both_ways else "weak")
+    return [[a for a, g in zip(agents, group_of, strict=True) if g == n] for n in range(count)]
 
 
 def _gap(upper: Estimate, lower: Estimate) -> tuple[bool, int | None]:

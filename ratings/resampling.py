@@ -1,8 +1,8 @@
 """95% intervals from a Bayesian bootstrap of whole deals.
 
 Each resample gives every deal one random weight, which all the pairings that share it use. A plain
-bootstrap would give a sweep an interval of no width, so half a pseudo-deal at each end of the
-range joins in, with a random weight too.
+bootstrap would give a sweep an interval of no width, so half a pseudo-deal on each side joins
+in, with a random weight too.
 """
 
 from array import array
@@ -48,6 +48,8 @@ class Totals:
     sums: Floats
     counts: Floats
     deals: NDArray[np.int64]
+    extremes: Floats
+    """The lowest and the highest mean of one deal."""
 
 
 class Tally(Generic[Key]):
@@ -75,7 +77,10 @@ class Tally(Generic[Key]):
             weights[:, 0] = 1
             weighted += block.T @ weights
         deals = np.bincount(counts.indices, minlength=shape[1])
-        return Totals(weighted[: shape[1]].T, weighted[shape[1] :].T, deals)
+        extremes, by_deal = np.full((2, shape[1]), [[np.inf], [-np.inf]]), sums.data / counts.data
+        np.minimum.at(extremes[0], counts.indices, by_deal)
+        np.maximum.at(extremes[1], counts.indices, by_deal)
+        return Totals(weighted[: shape[1]].T, weighted[shape[1] :].T, deals, extremes)
 
     def means(self, value_range: Range) -> dict[Key, Estimate]:
         if not self.keys:
@@ -84,7 +89,11 @@ class Tally(Generic[Key]):
         totals = self.totals(rng)
         size_of_deal = totals.counts[0] / totals.deals
         low, high = rng.gamma(PRIOR_DEALS, size=(2, RESAMPLES, len(self.keys))) * size_of_deal
-        sums = totals.sums[1:] + low * value_range[0] + high * value_range[1]
+        # Just beyond what was seen: the ends of a wide range would drown a steady mean.
+        spread = np.ptp(totals.extremes, axis=0)
+        reach = np.where(spread > 1e-9, spread * 0.75, np.inf) * [[-1], [1]]
+        worst, best = np.clip(totals.extremes + reach, *value_range)
+        sums = totals.sums[1:] + low * worst + high * best
         draws = sums / (totals.counts[1:] + low + high)
         plain = totals.sums[0] / totals.counts[0]
         return {

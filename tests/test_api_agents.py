@@ -179,6 +179,16 @@ def test_a_budget_stops_cleanly_and_nothing_is_bought_twice(server, tmp_path, li
     assert export(tmp_path / "run") == export(tmp_path / "unbroken")
 
 
+def test_a_new_schedule_and_new_prices_take_over_what_was_bought(server, tmp_path):
+    arena.tournament("kuhn_poker", ["nash", "random"], tmp_path, deals=20)
+    field = [server.spec(), "nash", "random"]
+    arena.tournament("kuhn_poker", field, tmp_path, deals=20, schedule="field", max_tokens=2000)
+    field[0] = server.spec("price_in=1000,price_out=1000")
+    standing = arena.tournament("kuhn_poker", field, tmp_path, deals=20)
+    assert standing.cost == pytest.approx(0.11 * len(server.requests))
+    assert {row["matches"] for row in arena.leaderboard(tmp_path)["games"]["kuhn_poker"]} == {80}
+
+
 def test_a_cost_limit_needs_prices(server, tmp_path):
     result = tournament(server, tmp_path / "run", "", "--max-cost", 1)
     assert (result.exit_code, server.requests) == (2, [])
@@ -242,6 +252,8 @@ def test_exploitability_is_sampled_with_an_interval(server):
     )
     assert len(server.requests) == 12 * 40
     assert found["interval"][0] < 0.458333 < found["interval"][1] < found["interval"][0] + 0.5
+    server.respond = lambda r: alternate(r) if next(turn) % 7 else error(400, "content_filter")
+    assert arena.exploitability("kuhn_poker", server.spec(), samples=10, seed=-1).failures > 0
     assert (
         "biased upward" in cli("exploitability", "kuhn_poker", server.spec(), "--samples", 2).stdout
     )

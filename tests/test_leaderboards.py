@@ -70,6 +70,13 @@ def test_a_mixed_motive_game_has_own_and_joint_returns(tmp_path):
     assert "10 of 12 matches repeat" in notes
 
 
+def test_returns_against_different_partners_rank_nobody(tmp_path):
+    field = {"a": constant("defect"), "b": constant("cooperate"), "c": constant("defect")}
+    rows, _, notes = rate(tmp_path, "prisoners_dilemma", field, deals=6, schedule="field")
+    assert {row["rank"] for row in rows.values()} == {None}
+    assert "different partners" in notes
+
+
 def test_a_hidden_role_game_has_win_rates_by_role(tmp_path):
     rows, details, _ = rate(tmp_path, "avalon,talk=false", ["random", "scripted"], deals=12)
     assert rows["scripted"]["mu"] > rows["random"]["mu"]
@@ -130,7 +137,8 @@ def test_several_runs_pool_what_is_alike_and_part_what_is_not(tmp_path):
     more = arena.leaderboard(
         first, run("seed", ["a=mcts:20", "random"], seed=1), run("same", ["random", "a=mcts:20"])
     )
-    assert [row["matches"] for row in more["games"]["tic_tac_toe"]] == [24, 24]
+    assert [row["matches"] for row in more["games"]["tic_tac_toe"]] == [36, 36]
+    assert [row["deals"] for row in more["games"]["tic_tac_toe"]] == [12, 12]
     apart = arena.leaderboard(first, run("other", ["a=mcts:2", "b=random"]))
     assert {(r["agent"], r["group"]) for r in apart["games"]["tic_tac_toe"]} == {
         ("a", 1),

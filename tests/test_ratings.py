@@ -141,6 +141,16 @@ def test_intervals_cover_the_truth():
     assert 0.9 <= coverage(tournaments=60) <= 0.99
 
 
+@pytest.mark.parametrize("deals", [5, 30])
+def test_a_steady_mean_in_a_wide_range_gets_an_honest_interval(deals):
+    rng, intervals = np.random.default_rng(0), []
+    for _ in range(300):
+        results = record(*(("a", "b", payoff, 1) for payoff in rng.normal(10, 18, deals)))
+        intervals.append(ratings.mean_returns(results, (-1000, 1000))["a"].interval)
+    assert np.mean([low < 10 < high for low, high in intervals]) > 0.9
+    assert np.ptp(intervals, axis=1).mean() < 1.5 * 2 * 1.96 * 18 / deals**0.5
+
+
 def test_copies_of_a_deal_add_no_confidence():
     results = correlated_tournament(np.random.default_rng(0), [0, 100], 50)
     once, often = (ratings.bradley_terry(rs).ratings["0"].interval for rs in (results, results * 9))

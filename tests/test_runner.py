@@ -100,7 +100,10 @@ def test_thinking_never_reaches_another_prompt(game):
     assert not any("SECRET" in f"{d.text}{d.view}{d.refused}" for d in bot.decisions)
 
 
-@pytest.mark.parametrize("mishap", [lambda: 1 / 0, lambda: 42, lambda: Reply(move=3)])
+@pytest.mark.parametrize(
+    "mishap",
+    [lambda: 1 / 0, lambda: 42, lambda: Reply(move=3), lambda: Reply("bet", probabilities=[1])],
+)
 def test_an_agents_error_voids_only_the_matches_that_cause_it(mishap):
     bot = Bot(lambda d: mishap() if "King" in d.text else d.rng.choice(d.legal_moves))
     for match, healthy in zip(
@@ -135,6 +138,22 @@ def test_hooks_surround_each_seat_of_each_match():
     assert events == {(m.id, seat): m.returns[seat] for m in matches for seat in (0, 1)}
 
 
+@pytest.mark.parametrize(
+    "reply", [Reply("pass", text="Hm. <say>Hi</say>"), Reply("pass", "<think>Hm.</think>Hi")]
+)
+def test_a_structured_reply_speaks_without_its_thinking(reply):
+    (match,) = self_play("negotiation", Bot(lambda _: reply))
+    assert {turn.message for turn in match.turns} == {"Hi"}
+
+
+def test_a_users_game_may_import_its_neighbours_and_be_searched(tmp_path):
+    (tmp_path / "neighbour_of_game.py").write_text("EXTRA = {'perfect_information': True}")
+    source = Path(TAKE_AWAY.split(":")[1]).read_text().replace('{"kind"', '{**EXTRA, "kind"')
+    (tmp_path / "game.py").write_text(f"from neighbour_of_game import EXTRA\n{source}")
+    bot = Bot(lambda d: f"take {d.state.stones % 4 or 1}")
+    assert self_play(f"py:{tmp_path}/game.py:env", bot)[0].outcome == "finished"
+
+
 def test_searching_a_copy_of_the_state_leaves_the_match_alone():
     def meddle(decision):
         decision.state.apply_action(decision.actions[0])
@@ -159,6 +178,14 @@ def test_async_and_plain_agents_play_the_same_matches():
     fixtures = duel("tic_tac_toe", 20)
     plain = play_in_order(fixtures, {"a": Bot(), "b": Bot()})
     assert play_in_order(fixtures, {"a": Served(), "b": Bot()}) == plain
+
+
+def test_an_async_agent_that_cancels_itself_voids_its_match():
+    class Cancelling:
+        async def act(self, decisions):
+            raise asyncio.CancelledError
+
+    assert arena.play("kuhn_poker", [Cancelling(), "random"]).outcome == "void"
 
 
 def test_a_stalled_server_holds_up_only_its_own_matches():

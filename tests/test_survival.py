@@ -87,6 +87,23 @@ def test_a_second_writer_is_refused_and_readers_are_not(server, tmp_path):
     assert "another process" in second.stderr
 
 
+def test_a_paused_reader_keeps_no_writer_out(tmp_path):
+    arena.tournament("kuhn_poker", ["nash", "random"], tmp_path, deals=100)
+    with arena.open_run(tmp_path) as run:
+        next(matches := run.matches())
+        assert arena.tournament("kuhn_poker", ["nash", "random"], tmp_path, deals=101).complete
+        assert len(list(matches)) == 201
+
+
+def test_a_folder_with_someone_elses_files_is_left_alone(tmp_path):
+    (tmp_path / "settings.json").write_text("mine")
+    assert (
+        cli("tournament", "--game", "tiny_hanabi", "--agent", "random", "--out", tmp_path).exit_code
+        == 2
+    )
+    assert (tmp_path / "settings.json").read_text() == "mine"
+
+
 def test_a_moved_run_opens_without_its_code_and_is_not_changed_by_reading(tmp_path):
     (tmp_path / "bot.py").write_text(
         "class B:\n def act(s, ds): return [d.legal_moves[0] for d in ds]"

@@ -40,8 +40,8 @@ def exploitability(
         f"Estimated from {found.samples} replies in each situation. The estimate is biased "
         "upward, because a best response also exploits the sampling noise."
     )
-    if found.forfeits:
-        print(f"{found.forfeits} replies had no legal move and are left out.")
+    if found.failures:
+        print(f"{found.failures} samples failed or had no legal move, and are left out.")
     if found.unanswered:
         print(f"{found.unanswered} situations never got a legal move and count as uniform play.")
 

@@ -13,7 +13,7 @@ from arena.standings.pooling import Played
 from games import GameInfo
 from ratings import Estimate
 from ratings.nash import cycles
-from ratings.ranking import Place
+from ratings.ranking import Place, linked_groups
 from ratings.resampling import FEWEST_DEALS
 from ratings.results import WIN_OR_LOSE
 
@@ -28,12 +28,13 @@ class GameBoard:
         self.means = ratings.mean_returns(self.results, game.return_range)
         self.skills = ratings.trueskill([] if game.kind == "cooperative" else self.results)
         self.elo = ratings.bradley_terry(opposed, game.return_range)
-        self.head_to_head = ratings.head_to_head(opposed, game.return_range)
+        self.meetings = ratings.head_to_head(self.results, game.return_range)
+        self.head_to_head = self.meetings if game.competitive else {}
 
     @cached_property
     def evenly_scheduled(self) -> bool:
         """Whether every two agents met about equally often, which makes mean returns comparable."""
-        deals, agents = [score.deals for score in self.head_to_head.values()], len(self.means)
+        deals, agents = [score.deals for score in self.meetings.values()], len(self.means)
         everyone_met = len(deals) == agents * (agents - 1)
         return everyone_met and (not deals or min(deals) >= _EVEN_SCHEDULE * max(deals))
 
@@ -46,9 +47,15 @@ class GameBoard:
     @cached_property
     def rankings(self) -> list[list[Place]]:
         """One for each group of agents that matches link."""
-        if self.ordered_by == "mean_return":
-            return [ratings.rank(self.means)]
-        return [ratings.rank({a: self.elo.ratings[a] for a in group}) for group in self.elo.groups]
+        estimates = self.means | (self.elo.ratings if self.ordered_by == "elo" else {})
+        return [
+            ratings.rank({agent: estimates[agent] for agent in group})
+            for group in linked_groups(list(self.means), self.meetings)
+        ]
+
+    @cached_property
+    def has_ranks(self) -> bool:
+        return self.game.competitive or (self.game.kind != "cooperative" and self.evenly_scheduled)
 
     @cached_property
     def cross_play(self) -> ratings.scores.CrossPlay:
@@ -72,7 +79,7 @@ class GameBoard:
         for group, ranking in enumerate(self.rankings, start=1):
             for place in ranking:
                 agent, skill = place.agent, self.skills.get(place.agent)
-                ranked = None if game.kind == "cooperative" else place
+                ranked = place if self.has_ranks else None
                 rows.append(
                     {
                         "agent": agent,
@@ -135,8 +142,11 @@ class GameBoard:
         if len(self.means) == 1:
             yield "Only one agent has played, so there is nothing to compare it with."
         if len(self.rankings) > 1:
-            groups = "; ".join(", ".join(group) for group in self.elo.groups)
+            groups = "; ".join(", ".join(p.agent for p in ranking) for ranking in self.rankings)
             yield f"These groups never met, so each is ranked on its own: {groups}."
+        if not self.has_ranks:
+            yield "Agents met different partners, so their returns do not rank them."
+            return
         if self.ordered_by == "elo" and not self.evenly_scheduled:
             yield "Agents met different opponents: Elo allows for that, and mean return does not."
         for ranking in self.rankings:

@@ -26,13 +26,16 @@ def pool(folders: Sequence[str | Path]) -> tuple[dict[str, tuple[GameInfo, Playe
     versions: dict[str, list[Any]] = defaultdict(list)
     identities: dict[str, list[Any]] = defaultdict(list)
     notes: list[str] = []
-    for folder in folders:
+    limits = set()
+    for folder in {Path(folder).resolve(): folder for folder in folders}.values():
         with open_run(folder) as run:
             by_game = defaultdict(list)
             for match in run.summaries():
                 if match.rated:
                     by_game[match.game].append(match)
-            games, agents = run.games(), run.agents()
+            games, agents, settings = run.games(), run.agents(), run.settings()
+        if "max_turns" in settings:
+            limits.add((settings["max_turns"], settings["retries"]))
         renamed = {}
         for name, identity in agents.items():
             if number := _variant(identities[name], identity):
@@ -45,8 +48,10 @@ def pool(folders: Sequence[str | Path]) -> tuple[dict[str, tuple[GameInfo, Playe
                 notes.append(f"{folder} played another version of {spec}, listed as {label}.")
             matches = [_rename(m, renamed) for m in by_game[spec]] if renamed else by_game[spec]
             played = pooled.setdefault(label, (game, Played()))[1]
-            played.stored += _new(matches, played.stored)
-            played.rated += _new(whole_deals(matches), played.rated)
+            played.stored += matches
+            played.rated += whole_deals(matches)
+    if len(limits) > 1:
+        notes.append("These runs differ in max_turns or retries, and are pooled all the same.")
     return pooled, notes
 
 
@@ -58,9 +63,3 @@ def _variant(seen: list[Any], value: Any) -> int:
 
 def _rename(match: Summary, names: dict[str, str]) -> Summary:
     return match._replace(table=tuple(names.get(name, name) for name in match.table))
-
-
-def _new(matches: list[Summary], known: list[Summary]) -> list[Summary]:
-    """Runs with one seed can hold the same match. It is evidence once."""
-    seen = {(match.deal, match.seed, match.seats) for match in known}
-    return [m for m in matches if (m.deal, m.seed, m.seats) not in seen] if seen else matches

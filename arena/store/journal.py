@@ -3,6 +3,7 @@
 import json
 
 from agents import Reply
+from agents.registry import AgentSpec
 from arena.ledger import Ledger, Request
 from arena.records import digest
 from arena.store.encoding import reply_from, to_json
@@ -12,11 +13,22 @@ from arena.store.writer import RunWriter
 class Journal(Ledger):
     """Its totals cover the whole run, void and unfinished matches included."""
 
-    def __init__(self, run: RunWriter, max_cost: float | None, max_tokens: int | None) -> None:
+    def __init__(
+        self,
+        run: RunWriter,
+        agents: list[AgentSpec],
+        max_cost: float | None,
+        max_tokens: int | None,
+    ) -> None:
         self._run = run
         self._max_cost, self._max_tokens = max_cost, max_tokens
         totals = "SELECT TOTAL(cost), TOTAL(input_tokens + output_tokens) FROM replies"
         ((cost, tokens),) = run.read(totals)
+        # Replies from before an agent had prices count at the prices that it has now.
+        unpriced = "SELECT TOTAL(input_tokens), TOTAL(output_tokens) FROM replies"
+        for agent in agents:
+            (used,) = run.read(f"{unpriced} WHERE agent = ? AND cost ISNULL", agent.name)
+            cost += agent.settings.cost(*used) or 0.0
         self.cost: float = cost
         self.tokens = int(tokens)
         self._unsettled = {m for (m,) in run.read("SELECT match FROM replies WHERE reply NOTNULL")}

@@ -100,7 +100,13 @@ class Run:
 
     def matches(self) -> Iterator[Match]:
         """Every match, in schedule order."""
-        return self._matches(f"{_WHOLE_MATCHES} {_SCHEDULE_ORDER}")
+        # A page at a time: a query left open by a slow reader would keep a writer out.
+        after: Sequence[object] = (-1,) * 6
+        place = "game, deal, lineup, rotation, rollout, id"
+        query = f"{_WHOLE_MATCHES} WHERE ({place}) > (?, ?, ?, ?, ?, ?) {_SCHEDULE_ORDER} LIMIT 64"
+        while page := list(self._matches(query, *after)):
+            after = next(self._rows(f"SELECT {place} FROM matches WHERE id = ?", [page[-1].id]))
+            yield from page
 
     def match(self, match_id: str) -> Match:
         """The match with this id, of which the first few characters are enough."""

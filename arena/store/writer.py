@@ -33,6 +33,13 @@ class RunWriter(Run):
         self._folder_lock = FileLock(folder / "writer.lock")
         self.thread_lock = threading.RLock()
         self._reserve = folder / "reserve.tmp"
+        taken = [
+            name
+            for name in ("settings.json", "checkpoints", "final")
+            if os.access(folder / name, os.F_OK)
+        ]
+        if taken and not (folder / DATABASE).exists():
+            raise InputError(f"{folder} is not a run, and a run would overwrite its {taken[0]}")
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._folder_lock.acquire(timeout=0)

@@ -52,12 +52,18 @@ class Plan:
         return self.settings.deals * sum(map(schedule.rotations, self.tables[game]))
 
     def in_order_of(self, entered: list[str]) -> "Plan":
-        """The same plan, with each seating at the table that an earlier order of entry gave it."""
-        names = [agent.name for agent in self.agents]
+        """The same plan, with each seating at one table whatever the schedule or order of entry."""
+
+        def turned(table: schedule.Table) -> schedule.Table:
+            turns = (table[n:] + table[:n] for n in range(len(table)))
+            return min(turns, key=lambda seats: [entered.index(name) for name in seats])
+
+        agents = self.agents
         if self.settings.schedule != "field":
-            names.sort(key=entered.index)
-        tables = {game.spec: _tables(game, names, self.settings) for game in self.games}
-        return replace(self, tables=tables)
+            agents = sorted(agents, key=lambda agent: entered.index(agent.name))
+        names = [agent.name for agent in agents]
+        tables = {g.spec: list(map(turned, _tables(g, names, self.settings))) for g in self.games}
+        return replace(self, agents=agents, tables=tables)
 
     def fixtures(self) -> Iterator[Fixture]:
         """Deal by deal across the games, so that a budget that runs out has served them alike."""

@@ -79,7 +79,7 @@ class _Session:
         self, run: RunWriter, plan: Plan, agents: dict[str, Agent], progress: Progress | None
     ) -> None:
         self.run, self.plan, self.agents, self.progress = run, plan, agents, progress
-        self.journal = Journal(run, plan.settings.max_cost, plan.settings.max_tokens)
+        self.journal = Journal(run, plan.agents, plan.settings.max_cost, plan.settings.max_tokens)
         self.standing = Standing(sum(map(plan.match_count, plan.tables)))
 
     def play(self, fixtures: Iterable[Fixture]) -> None:
@@ -112,7 +112,7 @@ class _Session:
     def race(self) -> None:
         """Rounds for the open pairs. Results decide them, so a resumed run repeats them."""
         settings, standing = self.plan.settings, self.standing
-        names = list(dict.fromkeys(n for t in next(iter(self.plan.tables.values())) for n in t))
+        names = [agent.name for agent in self.plan.agents]
         races = {game: Race(names, settings.tolerance) for game in self.plan.games}
         dealt: Counter[tuple[GameInfo, tuple[str, str]]] = Counter()
         wanted = [(game, pair) for game, race in races.items() for pair in race.pairs]
@@ -122,7 +122,8 @@ class _Session:
             for game, pair in wanted:
                 done = dealt[game, pair]
                 dealt[game, pair] = min(settings.deals, done + Race.round_size(done))
-                tables, deals = schedule.pairings(game, pair), range(done, dealt[game, pair])
+                tables = [t for t in self.plan.tables[game.spec] if set(t) == set(pair)]
+                deals = range(done, dealt[game, pair])
                 rounds[game, pair] = list(
                     schedule.fixtures(game.spec, tables, deals, settings.seed)
                 )
