@@ -1,14 +1,15 @@
 """Any `Game` as a PettingZoo AEC environment."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Integral
-from random import Random
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import NDArray
 from pettingzoo import AECEnv
 
+from games.chance import Chance
 from games.errors import IllegalMove
 from games.rules import SILENCE, Game, View
 
@@ -35,15 +36,25 @@ class TalkSpace(spaces.Discrete):
         return isinstance(x, str) or super().contains(x)
 
 
+@lru_cache(maxsize=1024)
+def _mask(width: int, legal: tuple[int, ...]) -> NDArray[np.int8]:
+    mask = np.zeros(width, np.int8)
+    mask[list(legal)] = 1
+    return mask
+
+
 class GameEnv(AECEnv):
     """Views and spaces are built only when asked for: most of them never are."""
 
     def __init__(self, game: Game[Any]) -> None:
         self.game = game
+        self._width = game.action_count
         self.render_mode = "ansi"
         self.possible_agents = [f"player_{seat}" for seat in range(game.seats)]
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
-        self._chance: Random | None = None
+        self._zeros = dict.fromkeys(self.possible_agents, 0.0)
+        self._falses = dict.fromkeys(self.possible_agents, False)
+        self._chance: Chance | None = None
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
@@ -80,13 +91,11 @@ class GameEnv(AECEnv):
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         if seed is not None or self._chance is None:
-            self._chance = Random(None if seed is None else int(seed))
+            self._chance = Chance(seed)
         self.position = self.game.deal(self._chance)
         self.agents = self.possible_agents.copy()
-        self.rewards = dict.fromkeys(self.agents, 0.0)
-        self._cumulative_rewards = self.rewards.copy()
-        self.terminations = dict.fromkeys(self.agents, False)
-        self.truncations = self.terminations.copy()
+        self.rewards, self._cumulative_rewards = self._zeros.copy(), self._zeros.copy()
+        self.terminations, self.truncations = self._falses.copy(), self._falses.copy()
         self._paid = [0.0] * len(self.agents)
         self._pass_turn()
 
@@ -94,17 +103,20 @@ class GameEnv(AECEnv):
         if self._mover is None:
             self._retire(action)
             return
-        if type(action) is int and action in self._moves.values():
+        if type(action) is int and action in self._legal:
             self.game.apply(self.position, action, "")
         else:
             self.game.apply(self.position, *self._checked(action))
         self._cumulative_rewards[self.agent_selection] = 0.0
         # Differences of returns, because some OpenSpiel games repeat a reward after a deal.
         returns = self.game.returns(self.position)
-        for agent, now, before in zip(self.agents, returns, self._paid, strict=True):
-            self.rewards[agent] = now - before
-            self._cumulative_rewards[agent] += now - before
-        self._paid = list(returns)
+        if returns != self._paid:
+            for agent, now, before in zip(self.agents, returns, self._paid, strict=True):
+                self.rewards[agent] = now - before
+                self._cumulative_rewards[agent] += now - before
+            self._paid = returns
+        else:
+            self.rewards = self._zeros.copy()
         self._pass_turn()
 
     def observe(self, agent: str) -> dict[str, Any]:
@@ -142,11 +154,8 @@ class GameEnv(AECEnv):
         """There is nothing to release; PettingZoo requires this beside `render`."""
 
     def _observation(self, seat: int, view: View) -> dict[str, Any]:
-        mask = bytearray(self.game.action_count)
-        if seat == self._mover:
-            for action in self._moves.values():
-                mask[action] = 1
-        return {"text": self.game.render(view), "action_mask": np.frombuffer(mask, np.int8)}
+        legal = self._legal if seat == self._mover else ()
+        return {"text": self.game.render(view), "action_mask": _mask(self._width, legal).copy()}
 
     def _info(self, seat: int, view: View) -> dict[str, Any]:
         game, position, moving = self.game, self.position, seat == self._mover
@@ -165,6 +174,7 @@ class GameEnv(AECEnv):
             self.terminations = dict.fromkeys(self.agents, True)
         else:
             self._moves = self.game.moves(self.position)
+        self._legal = tuple(self._moves.values())
         self.agent_selection = self.agents[self._mover or 0]
 
     def _checked(self, action: Action | None) -> tuple[int, str]:

@@ -5,7 +5,7 @@ cannot reach a prompt.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from random import Random
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
@@ -70,7 +70,7 @@ class Game(Options, Generic[StateT]):
         """Play a legal action. `message` is empty unless the seat may talk."""
 
     @abstractmethod
-    def returns(self, state: StateT) -> Sequence[float]:
+    def returns(self, state: StateT) -> list[float]:
         """Each seat's payoff so far."""
 
     @abstractmethod

@@ -13,11 +13,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
-from random import Random
 
 import pyspiel
 from platformdirs import user_cache_path
 
+from games.chance import Chance
 from games.errors import InputError
 from games.registry import definition, info
 from games.spiel import SpielGame, SpielState
@@ -117,7 +117,7 @@ def _walk(
     game: SpielGame, seed: int, path: tuple[tuple[str, int], ...]
 ) -> Iterator[tuple[tuple[str, ...], SpielState]]:
     """Every decision of one deal at or below `path`."""
-    state = game.deal(Random(seed))
+    state = game.deal(Chance(seed))
     for _, action in path:
         game.apply(state, action, "")
     if state.mover is not None:

@@ -22,6 +22,7 @@ class SpielState:
     spiel: Any
     chance: Random
     mover: int | None = None
+    simultaneous: bool = False
     dealt: list[int] = field(default_factory=list)
     """Chance outcomes so far."""
     played: list[tuple[int, int]] = field(default_factory=list)
@@ -89,7 +90,7 @@ class SpielGame(Game[SpielState]):
 
     def apply(self, state: SpielState, action: int, message: str) -> None:
         assert state.mover is not None
-        if state.spiel.is_simultaneous_node():
+        if state.simultaneous:
             state.pending.append(action)
         else:
             state.spiel.apply_action(action)
@@ -108,18 +109,22 @@ class SpielGame(Game[SpielState]):
         while True:
             mover = spiel.current_player()
             if mover == _CHANCE:
-                outcome = _draw(spiel.chance_outcomes(), state.chance)
+                point = state.chance.random()
+                for outcome, probability in spiel.chance_outcomes():  # noqa: B007
+                    point -= probability
+                    if point < 0:
+                        break
                 state.dealt.append(outcome)
                 spiel.apply_action(outcome)
             elif mover != _SIMULTANEOUS:
-                state.mover = mover if mover >= 0 else None
+                state.mover, state.simultaneous = mover if mover >= 0 else None, False
                 return
             elif len(state.pending) == self.seats:
                 spiel.apply_actions(state.pending)
                 state.played.extend(enumerate(state.pending))
                 state.pending = []
             elif spiel.legal_actions(len(state.pending)):
-                state.mover = len(state.pending)
+                state.mover, state.simultaneous = len(state.pending), True
                 return
             else:
                 state.pending.append(pyspiel.INVALID_ACTION)
@@ -151,12 +156,3 @@ class GameWithOpening(SpielGame):
             if state.mover is not None or not self.opening:
                 return state
         raise ValueError(f"the game does not outlast an opening of {self.opening} moves")
-
-
-def _draw(outcomes: list[tuple[int, float]], chance: Random) -> int:
-    point = chance.random()
-    for outcome, probability in outcomes:
-        point -= probability
-        if point < 0:
-            return outcome
-    return outcomes[-1][0]

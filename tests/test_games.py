@@ -1,5 +1,6 @@
 """What every game promises."""
 
+import copy
 import json
 import os
 from pathlib import Path
@@ -16,6 +17,7 @@ from agents.prompts import as_text, reply_messages
 from arena.checking import replay
 from arena.referee import Limits
 from games import talk
+from games.chance import Chance
 from games.specs import split_spec
 from tests.support import TAKE_AWAY, Bot, cli, first_decision, self_play
 
@@ -124,6 +126,12 @@ def test_a_message_stays_one_quoted_line(message):
         assert line.count('"') == 2
         assert "<" not in line
         assert len(line) <= talk.MESSAGE_LIMIT + 20
+
+
+def test_chance_is_splitmix64_and_can_be_copied():
+    chance = Chance(0)
+    assert chance.getrandbits(64) == 0xE220A8397B1DCDAF
+    assert copy.deepcopy(chance).getrandbits(64) == chance.getrandbits(64) == 0x6E789E6AA1B965F4
 
 
 def test_one_spelling_for_each_game():

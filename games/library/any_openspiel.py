@@ -16,7 +16,7 @@ from games.spiel import GameWithOpening, SpielState
 
 _Type = pyspiel.GameType
 _TRIAL_SECONDS = 30
-_MOST_ACTIONS = 10_000_000
+_MOST_ACTIONS = 1_000_000
 _LEAKY = {"repeated_leduc_poker": "its strings show the opponent's card after a fold"}
 # Bad parameters can abort the process, so a child tries them first.
 _TRIAL = """

@@ -7,6 +7,7 @@ from games.spiel import SpielGame, SpielState
 
 CARDS = ("Jack", "Queen", "King")
 _UNOPENED, _FACING_BET = ("check", "bet"), ("fold", "call")
+_OPENINGS, _ANSWERS = {"check": 0, "bet": 1}, {"fold": 0, "call": 1}
 PAST_TENSE = {
     "check": "checked",
     "bet": "bet",
@@ -31,8 +32,7 @@ class KuhnPoker(SpielGame):
         return pyspiel.load_game("kuhn_poker")
 
     def moves(self, state: SpielState) -> dict[str, int]:
-        passive, active = _FACING_BET if state.played and state.played[-1][1] else _UNOPENED
-        return {passive: 0, active: 1}
+        return _ANSWERS if state.played and state.played[-1][1] else _OPENINGS
 
     def role(self, state: SpielState, seat: int) -> str:
         return "second" if seat else "first"
@@ -52,11 +52,9 @@ class KuhnPoker(SpielGame):
         return {"seat": seat, "cards": cards, "history": history}
 
     def render(self, view: View) -> str:
-        seat, cards = view["seat"], view["cards"]
-        story = [
-            f"{rival(mover, seat)} {PAST_TENSE[move]}." for mover, move in view["history"]
-        ] or ["You act second." if seat else "You act first."]
-        story.append(f"Your card: {cards[seat]}.")
-        if cards[1 - seat]:
-            story.append(f"Your opponent's card: {cards[1 - seat]}.")
-        return " ".join(story)
+        seat, cards, story = view["seat"], view["cards"], ""
+        for mover, move in view["history"]:
+            story += f"{rival(mover, seat)} {PAST_TENSE[move]}. "
+        story = story or ("You act second. " if seat else "You act first. ")
+        shown = f" Your opponent's card: {cards[1 - seat]}." if cards[1 - seat] else ""
+        return f"{story}Your card: {cards[seat]}.{shown}"
