@@ -4,12 +4,13 @@ import re
 import time
 from collections.abc import Callable
 from random import Random
+from statistics import median
 
 import textarena
 
 import games
 
-SECONDS, ROUNDS = 1.0, 5
+SECONDS, ROUNDS = 0.3, 21
 # The plain environments, and the wrapper that turns their observations into a prompt.
 THEIRS = {"kuhn_poker": "KuhnPoker-v0", "tic_tac_toe": "TicTacToe-v0"}
 _OFFERED = re.compile(r"'(\[\w+\])'")
@@ -57,5 +58,6 @@ def rate(match: Callable[[int], int]) -> float:
 
 for game in THEIRS:
     rounds = [(rate(ours(game)), rate(theirs(game))) for _ in range(ROUNDS)]
-    own, other = map(max, zip(*rounds, strict=True))
-    print(f"{game}: {own:,.0f} steps/s, TextArena {other:,.0f}, ratio {own / other:.2f}")
+    own, other = map(median, zip(*rounds, strict=True))
+    ratio = median(mine / yours for mine, yours in rounds)
+    print(f"{game}: {own:,.0f} steps/s, TextArena {other:,.0f}, ratio {ratio:.2f}")
