@@ -30,6 +30,8 @@ class Reply:
     """Exactly what a model was sent."""
     probabilities: Mapping[str, float] | None = None
     """The policy that `move` was drawn from, when the agent knows it."""
+    tokens: tuple[int, ...] | None = None
+    """What a local model sampled, end token included."""
     cut_off: bool = False
     usage: Usage | None = None
 

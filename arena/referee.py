@@ -60,7 +60,7 @@ class Referee:
         self._latest_turn: dict[int, int] = {}
         self._attempts: tuple[Attempt, ...] = ()
         self._returns = [0.0] * len(fixture.seats)
-        self._roles = [f"player {seat + 1}" for seat in range(len(fixture.seats))]
+        self.roles = [f"player {seat + 1}" for seat in range(len(fixture.seats))]
         self._sides: list[str | None] = [None] * len(fixture.seats)
         try:
             self._begin()
@@ -85,7 +85,7 @@ class Referee:
             match_id=self.id,
             game=fixture.game,
             seat=self.seat,
-            role=self._roles[self.seat],
+            role=self.roles[self.seat],
             rules=self._game.rules,
             text=self._text,
             legal_moves=tuple(moves),
@@ -134,7 +134,7 @@ class Referee:
         self._copy_state = copy_state if searchable else None
         for agent, info in env.infos.items():
             seat = self._seats[agent]
-            self._roles[seat] = str(info.get("role") or self._roles[seat])
+            self.roles[seat] = str(info.get("role") or self.roles[seat])
             self._sides[seat] = None if info.get("side") is None else str(info["side"])
         self._truncated = False
         self._advance()
@@ -196,7 +196,7 @@ class Referee:
             fixture.prefix,
             outcome=outcome,
             returns=tuple(self._returns),
-            roles=tuple(self._roles),
+            roles=tuple(self.roles),
             sides=tuple(self._sides),
             turns=tuple(replace(t, reward=reward) if reward else t for t, reward in rewarded),
             offender=offender,

@@ -24,35 +24,44 @@ def steps(run: Path) -> list[int]:
 
 def save(run: Path, step: int, learner: Learner, memory: dict[str, Any]) -> None:
     draft = _fresh_draft(run)
-    learner.publish(draft)
+    with learner.published() as policy:
+        policy.save(draft)
+    learner.policy.reset_references()
     torch.save({"learner": learner.state(), "memory": memory}, draft / _STATE_FILE)
-    earlier = steps(run)
     (run / "checkpoints").mkdir(exist_ok=True)
-    draft.rename(_folder(run, step))
-    for old in earlier:  # Only the newest is ever resumed, and this is most of its size.
-        (_folder(run, old) / _STATE_FILE).unlink(missing_ok=True)
+    draft.rename(folder(run, step))
+    _prune(run, learner.recipe.keep_checkpoints)
 
 
 def restore(run: Path, step: int, learner: Learner) -> dict[str, Any]:
     """Load a checkpoint into `learner`, and return the memory that was saved with it."""
-    file = _folder(run, step) / _STATE_FILE
+    file = folder(run, step) / _STATE_FILE
     try:
         state = torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:  # Unpickling a damaged file can raise nearly anything.
         raise InputError(f"cannot continue from {file}: {error}") from error
     learner.restore(state["learner"])
+    _prune(run, learner.recipe.keep_checkpoints)  # A kill may have come just before it.
     return state["memory"]
 
 
 def publish_final(run: Path, step: int) -> None:
     draft = _fresh_draft(run)
-    shutil.copytree(_folder(run, step), draft, ignore=shutil.ignore_patterns(_STATE_FILE))
+    shutil.copytree(folder(run, step), draft, ignore=shutil.ignore_patterns(_STATE_FILE))
     shutil.rmtree(run / "final", ignore_errors=True)
     draft.rename(run / "final")
 
 
-def _folder(run: Path, step: int) -> Path:
+def folder(run: Path, step: int) -> Path:
     return run / "checkpoints" / name(step)
+
+
+def _prune(run: Path, keep: int | None) -> None:
+    for age, step in enumerate(reversed(steps(run)[:-1]), start=1):
+        # Only the newest is ever resumed, and this is most of its size.
+        (folder(run, step) / _STATE_FILE).unlink(missing_ok=True)
+        if keep is not None and age >= keep:
+            shutil.rmtree(folder(run, step).rename(_fresh_draft(run)))
 
 
 def _fresh_draft(run: Path) -> Path:

@@ -1,63 +1,73 @@
-"""Measures checkpoints. Nothing here reaches the learner's updates."""
+"""Measures checkpoints. Only the choice of a past opponent by quality ever uses the results."""
 
 from statistics import fmean
 
+import games
 import ratings
-from agents import Agent
 from arena import schedule
 from arena.entrants import enter_all
 from arena.probing import exploitability
 from arena.records import digest
+from arena.referee import Limits
 from arena.results import to_results, whole_deals
 from arena.runner import play_in_order
 from arena.store import RunWriter
 from games import GameInfo
 from games.solvers import is_solved, situations
 from selfplay import checkpoints
-from selfplay.learner import Learner
+from selfplay.policy import Policy
 from selfplay.recipe import Recipe
 
 
 class Evaluation:
     """Every checkpoint plays the same deals against the same baselines, from every seat."""
 
-    def __init__(self, recipe: Recipe, game: GameInfo) -> None:
-        self._recipe, self._game = recipe, game
-        self._entrants = enter_all(recipe.baselines)
-        for entrant in self._entrants:
-            entrant.check(game)
-        self._baselines = {entrant.name: entrant.build() for entrant in self._entrants}
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self.games = list(dict.fromkeys(map(games.info, [*recipe.games, *recipe.held_out])))
+        self.entrants = enter_all(recipe.baselines)
+        self._rivals = {
+            game: [e.name for e in self.entrants if not e.settings.refusal(game)]
+            for game in self.games
+        }
+        for entrant in self.entrants:  # A baseline plays the games that it can, but needs one.
+            if not any(entrant.name in names for names in self._rivals.values()):
+                entrant.check(self.games[0])
+        self._baselines = {entrant.name: entrant.build() for entrant in self.entrants}
 
-    def enter_baselines(self, run: RunWriter) -> None:
-        for entrant in self._entrants:
-            run.add_agent(entrant.name, entrant.identity())
-
-    def measure(self, learner: Learner, step: int, run: RunWriter) -> dict[str, float]:
-        game, metrics = self._game, {}
-        with learner.published() as agent:
-            if is_solved(game.spec):
-                agent.prepare(game.rules, [(s.text, tuple(s.moves)) for s in situations(game.spec)])
-                metrics["exploitability"] = exploitability(game.spec, agent).exploitability
-            return metrics | self._play_baselines(agent, step, run)
-
-    def _play_baselines(self, agent: Agent, step: int, run: RunWriter) -> dict[str, float]:
-        game, name = self._game, checkpoints.name(step)
-        tables = list(schedule.against_field(game, name, list(self._baselines)))
-        deals = range(self._recipe.evaluation_deals)
-        matches = play_in_order(
-            schedule.fixtures(game.spec, tables, deals, self._recipe.seed),
-            {name: agent, **self._baselines},
-        )
-        recipe = digest(self._recipe.model_dump_json(exclude={"description", "device"}))
-        run.add_agent(name, {"kind": "checkpoint", "step": step, "recipe": recipe})
-        run.add_matches(matches, step)
-        scored = whole_deals(matches)
-        metrics = {}
-        for table in tables:
-            if returns := [m.returns[m.seats.index(name)] for m in scored if m.table == table]:
-                other = "itself" if table[-1] == name else table[-1]
-                metrics[f"evaluation return/{other}"] = fmean(returns)
-        if game.kind != "cooperative" and scored:
-            skill = ratings.trueskill(to_results(scored))[name]
+    def measure(self, policy: Policy, step: int, run: RunWriter) -> dict[str, float]:
+        name, metrics, skills = checkpoints.name(step), {}, []
+        run.add_agent(name, {"kind": "checkpoint", "recipe": digest(self._recipe.identity())})
+        for game in self.games:
+            label = f"{game.spec} " if len(self.games) > 1 else ""
+            if is_solved(game.spec) and self._recipe.mode == "choose":
+                policy.prepare(
+                    [(game.rules, s.text, tuple(s.moves)) for s in situations(game.spec)]
+                )
+                found = exploitability(game.spec, policy).exploitability
+                metrics[f"exploitability/{label}".rstrip("/ ")] = found
+            results = self._play(game, policy, step, run)
+            for other in dict.fromkeys(_opponent(result, name) for result in results):
+                met = [result for result in results if _opponent(result, name) == other]
+                mean = fmean(result.returns[result.agents.index(name)] for result in met)
+                metrics[f"evaluation return/{label}{other}"] = mean
+            if game.kind != "cooperative" and results:
+                skills.append(ratings.trueskill(results))
+        if skill := ratings.overall_skill(skills).get(name):
             metrics |= {"trueskill/mu": skill.mu, "trueskill/sigma": skill.sigma}
         return metrics
+
+    def _play(
+        self, game: GameInfo, policy: Policy, step: int, run: RunWriter
+    ) -> list[ratings.Result]:
+        recipe, name = self._recipe, checkpoints.name(step)
+        tables = list(schedule.against_field(game, name, self._rivals[game]))
+        fixtures = schedule.fixtures(game.spec, tables, range(recipe.evaluation_deals), recipe.seed)
+        players = {name: policy, **self._baselines}
+        matches = play_in_order(fixtures, players, Limits(max_turns=recipe.max_turns))
+        run.add_matches(matches, step)
+        return to_results(match for match in whole_deals(matches) if name in match.seats)
+
+
+def _opponent(result: ratings.Result, name: str) -> str:
+    return next((agent for agent in result.agents if agent != name), "itself")

@@ -1,38 +1,68 @@
-"""A step's turns, gathered by prompt: a prompt is evaluated once however often it came up."""
+"""A step's turns, gathered so that the model evaluates each distinct one once."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from arena.records import Match
+from selfplay.advantages import ByTurn
+from selfplay.estimators import Batch
+
+_LEAST_PROBABILITY = 1e-30
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Experience:
+    """A prompt with its legal moves, or with one reply's tokens. The lists run along those."""
+
+    role: str | None
+    """Whose adapter it trains, if roles have their own."""
     prompt: str
     moves: tuple[str, ...]
-    probabilities: tuple[float, ...]
-    """The policy that the moves were drawn from."""
+    tokens: tuple[int, ...]
     visits: list[int]
-    advantage_sums: list[float]
+    gains: list[float]
+    """The sum of the positive advantages, and in `setbacks` of the negative ones."""
+    setbacks: list[float]
+    sampled_from: list[float] | None = None
+    """Log-probabilities at play. The learner fills those of tokens in."""
+
+    @property
+    def turns(self) -> int:
+        return self.visits[0] if self.tokens else sum(self.visits)
+
+    @property
+    def advantage_sums(self) -> list[float]:
+        return [gain + setback for gain, setback in zip(self.gains, self.setbacks, strict=True)]
+
+    def add(self, index: int, advantage: float) -> None:
+        self.visits[index] += 1
+        (self.gains if advantage > 0 else self.setbacks)[index] += advantage
 
 
 def gather(
-    matches: Sequence[Match], advantages: Sequence[Sequence[float]], scale: float = 1.0
+    batch: Batch, advantages: Sequence[ByTurn], scale: float = 1.0, by_role: bool = False
 ) -> list[Experience]:
-    """The turns that offered a choice."""
-    by_prompt: dict[str, Experience] = {}
-    for match, by_turn in zip(matches, advantages, strict=True):
-        for turn, advantage in zip(match.turns, by_turn, strict=True):
-            policy, moves = turn.reply.probabilities, turn.legal_moves
-            if len(moves) < 2 or turn.move is None or policy is None:
+    """The turns in which the model wrote something or had a choice."""
+    distinct: dict[tuple[object, ...], Experience] = {}
+    for played, by_turn in zip(batch, advantages, strict=True):
+        role = played.role if by_role else None
+        for turn, advantage in zip(played.turns, by_turn, strict=True):
+            tokens, policy = turn.reply.tokens or (), turn.reply.probabilities
+            moves = () if tokens else turn.legal_moves
+            if not tokens and len(moves) < 2:
                 continue
-            if (seen := by_prompt.get(turn.prompt)) is None:
-                drawn_from = tuple(policy[move] for move in moves)
+            if (seen := distinct.get(key := (role, turn.prompt, tokens))) is None:
+                size = len(tokens or moves)
                 seen = Experience(
-                    turn.prompt, moves, drawn_from, [0] * len(moves), [0.0] * len(moves)
+                    role, turn.prompt, moves, tokens, [0] * size, [0.0] * size, [0.0] * size
                 )
-                by_prompt[turn.prompt] = seen
-            index = moves.index(turn.move)
-            seen.visits[index] += 1
-            seen.advantage_sums[index] += advantage * scale
-    return list(by_prompt.values())
+                if policy:
+                    seen.sampled_from = [
+                        math.log(max(policy[m], _LEAST_PROBABILITY)) for m in moves
+                    ]
+                distinct[key] = seen
+            if turn.move in moves:
+                seen.add(moves.index(turn.move), advantage[0] * scale)
+            for index in range(len(tokens)):
+                seen.add(index, advantage[index if len(advantage) > 1 else 0] * scale)
+    return list(distinct.values())

@@ -1,11 +1,12 @@
-"""Objectives: from a step's experience to a loss on each prompt's move log-probabilities.
+"""Objectives: from a step's experience to a loss on each piece of it.
 
-An objective takes the experience, the recipe, the entropy weight of this step and its own memory.
-The step's loss is the sum of the losses that it returns.
+An objective takes the experience, the recipe, this step's entropy weight and its own memory. Each
+loss takes the model's present scores of one piece, and the step's loss is their sum.
 """
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -16,24 +17,45 @@ from selfplay.estimators import Memory
 from selfplay.experience import Experience
 from selfplay.recipe import Recipe
 
-Loss = Callable[[Tensor], Tensor]
-Objective = Callable[[Sequence[Experience], Recipe, float, Memory], list[Loss]]
-
 _FLOOR = math.log(0.003)
+
+
+@dataclass(frozen=True, slots=True)
+class Scores:
+    log_p: Tensor
+    """Of each move, or of each token of a reply."""
+    entropy: Tensor
+    """Of one turn: over the moves, or summed over a reply's tokens. So is `kl`."""
+    kl: Tensor
+    """From the starting model."""
+
+
+Loss = Callable[[Scores], Tensor]
+Objective = Callable[[Sequence[Experience], Recipe, float, Memory], list[Loss]]
 
 
 def reinforce(
     batch: Sequence[Experience], recipe: Recipe, entropy_weight: float, memory: Memory
 ) -> list[Loss]:
-    """The policy gradient with an entropy bonus, as a mean over turns."""
-    turns = sum(sum(seen.visits) for seen in batch)
+    """The policy gradient."""
 
-    def loss(seen: Experience, log_p: Tensor) -> Tensor:
-        entropy = -(log_p.exp() * log_p).sum()
-        gain = log_p.new_tensor(seen.advantage_sums) @ log_p
-        return -(gain + entropy_weight * sum(seen.visits) * entropy) / turns
+    def gain(seen: Experience, log_p: Tensor) -> Tensor:
+        return log_p.new_tensor(seen.advantage_sums) @ log_p
 
-    return [partial(loss, seen) for seen in batch]
+    return _regularised(gain, batch, recipe, entropy_weight)
+
+
+def ppo(
+    batch: Sequence[Experience], recipe: Recipe, entropy_weight: float, memory: Memory
+) -> list[Loss]:
+    """The clipped surrogate: no gain from moving a probability further than the clip."""
+
+    def gain(seen: Experience, log_p: Tensor) -> Tensor:
+        ratio = ratios(seen, log_p, recipe)
+        capped, floored = ratio.clamp(max=1 + recipe.clip_above), ratio.clamp(1 - recipe.clip_below)
+        return ratio.new_tensor(seen.gains) @ capped + ratio.new_tensor(seen.setbacks) @ floored
+
+    return _regularised(gain, batch, recipe, entropy_weight)
 
 
 def mirror(
@@ -48,14 +70,15 @@ def mirror(
     previous = dict(memory)
     memory.clear()
 
-    def loss(target: Tensor, log_p: Tensor) -> Tensor:
+    def loss(target: Tensor, scores: Scores) -> Tensor:
+        log_p = scores.log_p
         # Pushing a dead move further down changes no play, and would swamp the other errors.
         error = log_p - torch.maximum(target.to(log_p), log_p.detach().clamp(max=_FLOOR))
-        return (error - error.mean()).square().mean() / len(batch)
+        return ((error - error.mean()).square().mean() + recipe.kl_weight * scores.kl) / len(batch)
 
     losses: list[Loss] = []
     for seen in batch:
-        key, start = digest(seen.prompt), _tensor(seen.probabilities).log().clamp(min=_FLOOR)
+        key, start = digest(seen.role, seen.prompt), _tensor(seen.sampled_from).clamp(min=_FLOOR)
         values = last_values = move_values(seen)
         if key in previous:
             last_values, last_target = map(_tensor, previous[key])
@@ -66,6 +89,17 @@ def mirror(
         memory[key] = values.tolist(), target.tolist()
         losses.append(partial(loss, target))
     return losses
+
+
+OBJECTIVES: dict[str, Objective] = {"reinforce": reinforce, "ppo": ppo, "mirror": mirror}
+
+
+def ratios(seen: Experience, log_p: Tensor, recipe: Recipe) -> Tensor:
+    """Present over sampled probability; for a whole turn, the geometric mean of its tokens'."""
+    log_ratio = log_p - log_p.new_tensor(seen.sampled_from)
+    if seen.tokens and recipe.ratio == "turn":
+        log_ratio = log_ratio.mean().expand_as(log_ratio)
+    return log_ratio.clamp(max=20).exp()
 
 
 def move_values(seen: Experience, expected: Tensor | None = None) -> Tensor:
@@ -80,8 +114,21 @@ def move_values(seen: Experience, expected: Tensor | None = None) -> Tensor:
     return (sums + expected) / (visits + 1)
 
 
-def _tensor(values: Sequence[float]) -> Tensor:
+def _regularised(
+    gain: Callable[[Experience, Tensor], Tensor],
+    batch: Sequence[Experience],
+    recipe: Recipe,
+    entropy_weight: float,
+) -> list[Loss]:
+    by_token = recipe.average_over == "tokens"
+    total = sum(sum(seen.visits) if by_token else seen.turns for seen in batch)
+
+    def loss(seen: Experience, scores: Scores) -> Tensor:
+        bonus = entropy_weight * scores.entropy - recipe.kl_weight * scores.kl
+        return -(gain(seen, scores.log_p) + seen.turns * bonus) / total
+
+    return [partial(loss, seen) for seen in batch]
+
+
+def _tensor(values: Sequence[float] | None) -> Tensor:
     return torch.tensor(values, dtype=torch.float64)
-
-
-OBJECTIVES: dict[str, Objective] = {"reinforce": reinforce, "mirror": mirror}

@@ -1,11 +1,12 @@
 """A recipe: every setting of a training run, from a short TOML file."""
 
+import math
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from agents.local.settings import Precision
 from arena.toml_file import read_toml
@@ -16,49 +17,127 @@ from games.specs import Options, validate
 _SHIPPED = Path(__file__).parent / "recipes"
 
 
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _as_weights(value: Any) -> Any:
+    listed = _as_list(value)
+    return {str(name): 1 for name in listed} if isinstance(listed, list | tuple) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Mix = Annotated[dict[str, PositiveFloat], BeforeValidator(_as_weights), Field(min_length=1)]
+"""A name, a list of names, or a table of their weights."""
+
+
 class Recipe(Options):
-    """docs/training.md explains each key."""
+    """docs/recipes.md explains each key."""
 
     description: str = ""
-    game: str
-    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    system: str | None = None
-    device: str = "auto"
-    dtype: Precision = "float32"
     seed: int = 0
 
+    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    mode: Literal["choose", "reply"] = "choose"
+    system: str | None = None
+    temperature: float = Field(1.0, gt=0)
+    max_tokens: int = Field(256, ge=1)
+    batch_size: int = Field(32, ge=1)
+    device: str = "auto"
+    dtype: Precision = "float32"
+
+    games: Mix
     steps: int = Field(50, ge=1)
     matches_per_step: int = Field(1024, ge=1, le=1_000_000)
+    group_size: int = Field(1, ge=1)
+    max_turns: int = Field(10_000, ge=1)
+    opponents: Mix = Field(default_factory=lambda: {"self": 1.0})
+    pool: Literal["recent", "uniform", "quality"] = "uniform"
+
+    format_reward: float = 0.0
+    invalid_penalty: float = Field(0.0, ge=0)
+    forfeit_returns: tuple[float, float] | None = None
+    length_penalty: float = Field(0.0, ge=0)
+    free_tokens: int = Field(11, ge=0)
+    penalty_tokens: int = Field(2037, ge=1)
+
     estimator: str = "rae"
     baseline_decay: float = Field(0.95, ge=0, le=1)
+    gamma: float = Field(1.0, ge=0, le=1)
+    gae_lambda: float = Field(1.0, ge=0, le=1)
+    normalise_by_game: bool = False
+    keep_groups: float = Field(1.0, gt=0, le=1)
     reward_scale: float = Field(1.0, gt=0)
 
     objective: str = "mirror"
+    entropy_start: float = Field(0.0, ge=0)
+    entropy_end: float = Field(0.0, ge=0)
+    kl_weight: float = Field(0.0, ge=0)
+    average_over: Literal["turns", "tokens"] = "turns"
+    ratio: Literal["token", "turn"] = "token"
+    clip_below: float = Field(0.2, gt=0, lt=1)
+    clip_above: float = Field(0.2, gt=0)
     step_size: float = Field(0.6, gt=0)
-    entropy_start: float = Field(0.15, ge=0)
-    entropy_end: float = Field(0.03, ge=0)
     optimism: float = Field(1.0, ge=0)
     carry_over: float = Field(0.8, ge=0, le=1)
 
-    lora_rank: int = Field(16, ge=1)
+    lora_rank: int = Field(16, ge=0)
     lora_alpha: float = Field(32, gt=0)
+    adapter_per_role: bool = False
     updates_per_step: int = Field(3, ge=1)
     learning_rate: float = Field(3e-4, gt=0)
     warmup_updates: int = Field(5, ge=0)
+    decay: Literal["linear", "cosine", "none"] = "linear"
     beta1: float = Field(0.7, ge=0, lt=1)
     beta2: float = Field(0.99, ge=0, lt=1)
     max_grad_norm: float = Field(1.0, gt=0)
-    publish: Literal["average", "last"] = "average"
+    batch_tokens: int | None = Field(None, ge=1)
+    gradient_checkpointing: bool = False
 
+    warm_start: str | None = None
+    warm_start_agent: str | None = None
+    warm_start_updates: int = Field(20, ge=1)
+    warm_start_turns: int = Field(32, ge=1)
+
+    publish: Literal["average", "last"] = "last"
     checkpoint_every: int = Field(10, ge=1)
-    baselines: tuple[str, ...] = ("random",)
+    keep_checkpoints: int | None = Field(None, ge=1)
+    held_out: Names = ()
+    baselines: Names = ("random",)
     evaluation_deals: int = Field(200, ge=1)
     stored_matches: int = Field(8, ge=0)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> "Recipe":
+        if self.matches_per_step % self.group_size:
+            raise ValueError("matches_per_step must be a multiple of group_size")
+        if self.keep_groups < 1 and self.group_size == 1:
+            raise ValueError("keep_groups compares rollouts of a deal, so group_size must exceed 1")
+        if self.adapter_per_role and not self.lora_rank:
+            raise ValueError("adapter_per_role needs a lora_rank above 0")
+        if self.objective == "mirror" and self.mode == "reply":
+            raise ValueError("mirror needs every move's probability, which only mode choose gives")
+        if self.mode == "choose" and self.temperature != 1:
+            raise ValueError("temperature is for mode reply; mode choose trains its exact policy")
+        if bool(self.entropy_start) != bool(self.entropy_end):
+            raise ValueError("entropy_start and entropy_end must both be 0, or neither")
+        return self
 
     def entropy_weight(self, step: int) -> float:
         """Geometric from the first step's to the last's."""
         done = (step - 1) / max(1, self.steps - 1)
         return self.entropy_start ** (1 - done) * self.entropy_end**done
+
+    def learning_rate_after(self, updates: int) -> float:
+        done = updates / (self.steps * self.updates_per_step)
+        left = {"linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2, "none": 1}
+        warm = min(1.0, (updates + 1) / (self.warmup_updates + 1))
+        return self.learning_rate * warm * left[self.decay]
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that a continued run must keep. The others are how it fits a machine."""
+        free = {"description", "device", "batch_size", "batch_tokens", "gradient_checkpointing"}
+        return self.model_dump(mode="json", exclude=free)
 
 
 def recipes() -> dict[str, str]:
@@ -76,7 +155,7 @@ def load_recipe(source: str | Path, overrides: Mapping[str, Any]) -> Recipe:
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
-    """`key=value` pairs. A list is written as in TOML; anything else needs no quotes."""
+    """`key=value` pairs. A list or table is written as in TOML; text needs no quotes."""
     overrides = {}
     for assignment in assignments:
         key, equals, value = (part.strip() for part in assignment.partition("="))

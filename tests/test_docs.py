@@ -35,7 +35,7 @@ def test_the_example_tournament_file_is_valid():
 @pytest.mark.parametrize(
     ("page", "options"),
     [
-        ("training.md", Recipe),
+        ("recipes.md", Recipe),
         ("tournaments.md", Settings),
         ("agents.md", KINDS["hf"]),
         ("agents.md", KINDS["openai"]),

@@ -171,7 +171,8 @@ def test_a_written_reply_does_not_depend_on_its_batch(tiny_model, device):
     alone = [agent.act([first_decision(*each)])[0] for each in asked]
     assert [reply.text for reply in together] == [reply.text for reply in alone]
     assert len({reply.text for reply in together}) == 3
-    assert all(reply.cut_off and reply.usage.output_tokens == 12 for reply in together)
+    assert all(reply.cut_off == (reply.tokens[-1] != 0) for reply in together)
+    assert max(reply.usage.output_tokens for reply in together) == 12
 
 
 def test_the_real_model_replies_as_transformers_would(real_model):

@@ -2,20 +2,19 @@ import json
 import math
 import shutil
 import subprocess
-from types import SimpleNamespace
 
 import peft
 import pytest
 import torch
 import transformers
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import agents
 import arena
 import selfplay
-from selfplay import estimators
-from selfplay.experience import Experience
-from selfplay.objectives import mirror
-from selfplay.recipe import Recipe, load_recipe
+from selfplay.objectives import OBJECTIVES, mirror
+from selfplay.recipe import Recipe
+from selfplay.trajectories import trajectories
 from tests.support import SELFPLAY, cli, export, first_decision, flags, wait_until
 from tests.test_local_models import DEVICES
 
@@ -45,45 +44,6 @@ def trained(tiny_model, tmp_path_factory):
     assert result.exit_code == 0
     assert all(word in result.stderr for word in ("return/first", "entropy", "exploitability"))
     return out
-
-
-def test_rae_reference_values():
-    def match(payoff):
-        turns = [SimpleNamespace(seat=seat) for seat in (0, 1, 0)]
-        return SimpleNamespace(game="g", roles=("x", "y"), returns=(payoff, 5), turns=turns)
-
-    advantages = estimators.rae([match(r) for r in (1, 1, -1, 0)], Recipe(game="g"), {})
-    assert [turns[0] for turns in advantages] == pytest.approx([1, 0.95, -1.0975, -0.042625])
-    assert advantages[1] == pytest.approx([0.95, 4.75, 0.95]), "each role has its own baseline"
-
-
-def test_the_mirror_target():
-    recipe, memory = Recipe(game="g", step_size=0.6, carry_over=0), {}
-
-    def target_gap(sums):
-        seen = Experience("prompt", ("a", "b"), (0.5, 0.5), [3, 3], sums)
-        log_p = torch.tensor([0.5, 0.5]).log().requires_grad_()
-        (loss,) = mirror([seen], recipe, 0.1, memory)
-        loss(log_p).backward()
-        return float(log_p.grad[1] - log_p.grad[0])
-
-    # Values of ±0.75 the first time; then ±1.6875, which optimism carries on to ±2.625.
-    assert target_gap([3, -3]) == pytest.approx(0.6 * 1.5 / 1.06, abs=1e-5)
-    assert target_gap([6, -6]) == pytest.approx(0.6 * 5.25 / 1.06, abs=1e-5)
-
-
-@pytest.mark.parametrize("objective", ["reinforce", "mirror"])
-@pytest.mark.parametrize("sign", [1, -1])
-def test_training_follows_the_advantage(tiny_model, tmp_path, monkeypatch, objective, sign):
-    def signed(*arguments):
-        return [[sign * advantage for advantage in turns] for turns in estimators.rae(*arguments)]
-
-    monkeypatch.setitem(estimators.ESTIMATORS, "rae", signed)
-    overrides = {**QUICK, "steps": 12, "checkpoint_every": 12, "evaluation_deals": 300}
-    selfplay.train("tiny_hanabi", tmp_path, model=tiny_model, objective=objective, **overrides)
-    with arena.open_run(tmp_path) as run:
-        before, after = run.metrics()["evaluation return/itself"].values()
-    assert sign * (after - before) > 1
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -127,15 +87,127 @@ def test_a_checkpoint_remembers_its_prompt_settings(tiny_model, tmp_path):
     assert "Bluff well." in arena.play("kuhn_poker", [f"hf:{tmp_path}", "nash"]).turns[0].prompt
 
 
-def test_a_killed_run_resumes_to_the_same_weights(trained, tiny_model, tmp_path):
-    command = ["train", "kuhn", "--out", str(tmp_path), *settings(tiny_model)]
-    with subprocess.Popen([SELFPLAY, *command], stderr=subprocess.DEVNULL) as process:
-        wait_until((tmp_path / "checkpoints/step-2").exists, process)
+@pytest.mark.parametrize(
+    "method",
+    [
+        {},
+        {
+            "estimator": "turn_gae",
+            "objective": "ppo",
+            "kl_weight": 0.1,
+            "opponents": '["self","pool"]',
+            "keep_checkpoints": 2,
+        },
+    ],
+    ids=["mirror", "pool"],
+)
+def test_a_killed_run_resumes_to_the_same_weights(tiny_model, tmp_path, method):
+    killed, unbroken = tmp_path / "killed", tmp_path / "unbroken"
+    command = ["train", "kuhn", *settings(tiny_model, steps=10, **method), "--out"]
+    with subprocess.Popen([SELFPLAY, *command, killed], stderr=subprocess.DEVNULL) as process:
+        wait_until((killed / "checkpoints/step-4").exists, process)
         process.kill()
-    assert not (tmp_path / "final").exists()
-    assert cli(*command, command="selfplay").exit_code == 0
+    assert not (killed / "final").exists()
+    for out in (killed, unbroken):
+        assert cli(*command, out, command="selfplay").exit_code == 0
     weights = "final/adapter_model.safetensors"
-    assert (tmp_path / weights).read_bytes() == (trained / weights).read_bytes()
+    assert (killed / weights).read_bytes() == (unbroken / weights).read_bytes()
+    assert export(killed) == export(unbroken)
+    assert len(list(killed.glob("checkpoints/*"))) == method.get("keep_checkpoints", 6)
+
+
+def test_a_mix_of_games_and_opponents(tiny_model, tmp_path):
+    mix = {
+        "games": {"kuhn_poker": 3, "stag_hunt,rounds=1": 1},
+        "held_out": "tiny_hanabi",
+        "opponents": ["self", "pool", "random"],
+    }
+    overrides = {**QUICK, "steps": 3, "stored_matches": 128, "model": tiny_model, **mix}
+    final = selfplay.train("kuhn", tmp_path, **overrides)
+    training = [match for match in export(tmp_path) if "policy" in match["seats"]]
+    assert {match["game"] for match in training} == set(mix["games"])
+    assert sum(m["game"] == "kuhn_poker" for m in training) / len(training) == pytest.approx(
+        0.75, abs=0.06
+    )
+    assert {name for match in training for name in match["seats"]} >= {"policy", "random", "step-0"}
+    assert {
+        "exploitability/kuhn_poker",
+        "evaluation return/tiny_hanabi itself",
+        "advantage/kuhn_poker first",
+        "kl",
+        "clip fraction",
+    } <= final.keys()
+    with arena.open_run(tmp_path) as run:
+        matches = [match for match in run.matches() if match.seats == ("random", "policy")]
+    assert {
+        turn.seat for own in trajectories(matches, Recipe(games="g")) for turn in own.turns
+    } == {1}
+    board = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    assert board.Scalars("entropy")[-1].value == pytest.approx(final["entropy"])
+
+
+def test_each_role_may_have_its_own_adapter(tiny_model, tmp_path):
+    final = selfplay.train(
+        "kuhn", tmp_path / "run", model=tiny_model, adapter_per_role=True, device="cpu", **QUICK
+    )
+    whole = arena.exploitability("kuhn_poker", f"hf:{tmp_path}/run,device=cpu")
+    assert whole.exploitability == pytest.approx(final["exploitability"], abs=1e-4)
+    selfplay.export(tmp_path / "run", tmp_path / "second", role="second")
+    for text, policy in arena.exploitability(
+        "kuhn_poker", f"hf:{tmp_path}/second,device=cpu"
+    ).policy.items():
+        assert (policy == pytest.approx(whole.policy[text], abs=1e-4)) == text.startswith(
+            "Your opponent"
+        )
+
+
+def test_an_estimator_from_a_file(trained, tiny_model, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from selfplay.estimators import rae\ndef wrong(*_): return [[]]"
+    )
+    for name, status in (("rae", 0), ("wrong", 1)):
+        arguments = settings(tiny_model, estimator=f"py:{tmp_path}/mine.py:{name}")
+        assert (
+            cli("train", "kuhn", "--out", tmp_path / name, *arguments, command="selfplay").exit_code
+            == status
+        )
+    assert export(tmp_path / "rae") == export(trained)
+
+
+def test_a_collapsing_policy_gets_a_warning(tiny_model, tmp_path, caplog):
+    greedy = {"objective": "reinforce", "entropy_start": 0, "entropy_end": 0, "lora_rank": 0}
+    selfplay.train(
+        "kuhn",
+        tmp_path,
+        **{**QUICK, "model": tiny_model, "steps": 15, "learning_rate": 0.02, **greedy},
+    )
+    assert caplog.text.count("collapsed") == 1
+
+
+@pytest.mark.parametrize(
+    ("mishap", "advice"),
+    [
+        (lambda scores: scores.log_p.sum() * math.nan, "learning_rate"),
+        (lambda _: torch.empty(1 << 60, dtype=torch.int8), "batch_tokens"),
+    ],
+)
+def test_a_bad_step_stops_with_advice_and_keeps_the_checkpoint(
+    trained, tiny_model, tmp_path, monkeypatch, mishap, advice
+):
+    def failing(batch, *arguments):
+        return (
+            [mishap] * len(batch)
+            if (tmp_path / "checkpoints/step-2").exists()
+            else mirror(batch, *arguments)
+        )
+
+    command = ["train", "kuhn", "--out", tmp_path, *settings(tiny_model)]
+    with monkeypatch.context() as patch:
+        patch.setitem(OBJECTIVES, "mirror", failing)
+        result = cli(*command, command="selfplay")
+    assert result.exit_code == 1
+    assert advice in result.stderr
+    assert cli(*command, command="selfplay").exit_code == 0
     assert export(tmp_path) == export(trained)
 
 
@@ -151,7 +223,7 @@ def test_one_policy_plays_every_role_of_a_game_with_talk(tiny_model, tmp_path):
         "kuhn",
         tmp_path,
         model=tiny_model,
-        game="werewolf,players=5",
+        games="werewolf,players=5",
         baselines=["scripted"],
         **overrides,
     )
@@ -167,13 +239,20 @@ def test_no_solver_takes_part_in_training(trained, tiny_model, tmp_path):
     assert (tmp_path / weights).read_bytes() == (trained / weights).read_bytes()
 
 
-def test_shipped_recipes_load():
-    listing = cli("recipes", command="selfplay").stdout
-    assert {load_recipe(name, {}).game for name in selfplay.recipes()} == {
-        "kuhn_poker",
-        "tiny_hanabi",
+@pytest.mark.parametrize("name", selfplay.recipes())
+def test_every_shipped_recipe_runs_with_a_small_model(tiny_model, tmp_path, name):
+    small = {
+        "steps": 1,
+        "matches_per_step": 16,
+        "max_tokens": 4,
+        "evaluation_deals": 1,
+        "baselines": "random",
+        "max_turns": 6,
+        "warm_start_updates": 1,
     }
-    assert all(name in listing for name in selfplay.recipes())
+    final = selfplay.train(name, tmp_path, model=tiny_model, **small)
+    assert math.isfinite(final["loss"])
+    assert name in cli("recipes", command="selfplay").stdout
 
 
 @pytest.mark.parametrize(
@@ -184,7 +263,10 @@ def test_shipped_recipes_load():
         (["kuhn", "--set", "steps=many"], "integer"),
         (["kuhn", "--set", "steps"], "key=value"),
         (["kuhn", "--set", "objective=miror"], "'mirror'"),
-        (["kuhn", "--set", "game=chess"], "nash cannot play"),
+        (["kuhn", "--set", "games=chess"], "nash cannot play"),
+        (["kuhn", "--set", "estimator=grpo"], "group_size"),
+        (["kuhn", "--set", "mode=reply"], "mirror needs"),
+        (["kuhn", "--set", "warm_start=nowhere"], "not a run"),
         (["kuhn", "--set", "model=./nothing/here"], "./nothing/here"),
         (["missing.toml"], "cannot read"),
     ],

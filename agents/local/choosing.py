@@ -47,9 +47,9 @@ class ChoosingAgent:
         """Call this when the weights have changed."""
         self._known.clear()
 
-    def prepare(self, rules: str, expected: Iterable[tuple[str, tuple[str, ...]]]) -> None:
-        """Score some (text, moves) ahead of play: one pass in place of one for each turn."""
-        self._evaluate([_Question(rules, text, moves) for text, moves in expected])
+    def prepare(self, expected: Iterable[tuple[str, str, tuple[str, ...]]]) -> None:
+        """Score some (rules, text, moves) ahead of play: one pass in place of one for each turn."""
+        self._evaluate([_Question(*question) for question in expected])
 
     def choice(self, prompt: str, moves: Sequence[str]) -> Choice:
         spelled = tuple(self._move_tokens(move) for move in moves)

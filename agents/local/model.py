@@ -48,6 +48,10 @@ class LanguageModel:
         return (*tokens, self.tokenizer.eos_token_id)
 
 
+def adapter_name(number: int) -> str:
+    return f"role-{number}"
+
+
 def load_model(settings: LocalModel) -> LanguageModel:
     device = _device(settings.device)
     dtype = settings.dtype
@@ -55,7 +59,7 @@ def load_model(settings: LocalModel) -> LanguageModel:
         dtype = "bfloat16" if device.type == "cuda" else "float32"
     transformers.logging.disable_progress_bar()
     try:
-        network, tokenizer = _load_weights(settings.model, getattr(torch, dtype))
+        network, tokenizer = _load_weights(settings.model, getattr(torch, dtype), settings.roles)
     except Exception as error:  # The hub, safetensors and each architecture have their own errors.
         cause = " ".join(str(error).split())[:400]
         raise InputError(
@@ -74,8 +78,10 @@ def load_model(settings: LocalModel) -> LanguageModel:
     return model
 
 
-def _load_weights(source: str, dtype: torch.dtype) -> tuple[Any, Any]:
-    if not (Path(source) / "adapter_config.json").is_file():
+def _load_weights(source: str, dtype: torch.dtype, roles: Sequence[str] = ()) -> tuple[Any, Any]:
+    names = [adapter_name(number) for number in range(len(roles))]
+    adapter = Path(source, *names[:1])
+    if not (adapter / "adapter_config.json").is_file():
         network = transformers.AutoModelForCausalLM.from_pretrained(
             source, dtype=dtype, trust_remote_code=False
         )
@@ -83,12 +89,14 @@ def _load_weights(source: str, dtype: torch.dtype) -> tuple[Any, Any]:
     import peft
 
     base, tokenizer = _load_weights(
-        peft.PeftConfig.from_pretrained(source).base_model_name_or_path, dtype
+        peft.PeftConfig.from_pretrained(adapter).base_model_name_or_path, dtype
     )
-    adapted = peft.PeftModel.from_pretrained(base, source)
+    adapted = peft.PeftModel.from_pretrained(base, adapter, *names[:1])
+    for name in names[1:]:
+        adapted.load_adapter(Path(source, name), name)
     # Merging saves a third of the time, but bfloat16 would round a small update away.
-    merged = adapted.merge_and_unload() if dtype == torch.float32 else adapted.get_base_model()
-    return merged, tokenizer
+    merge = dtype == torch.float32 and len(names) < 2
+    return adapted.merge_and_unload() if merge else adapted.get_base_model(), tokenizer
 
 
 def _device(name: str) -> torch.device:

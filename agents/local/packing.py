@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,17 @@ class Choice:
 
     prompt: Tokens
     moves: tuple[Tokens, ...]
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Continuation:
+    """A prompt and the tokens that were written after it."""
+
+    prompt: Tokens
+    written: Tokens
+
+
+Item = TypeVar("Item", Choice, Continuation)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,20 +63,25 @@ def branching(moves: tuple[Tokens, ...]) -> Branching:
 
 
 @dataclass(slots=True)
-class Pack:
+class Pack(Generic[Item]):
     """A trie written as one sequence, in which a parent comes before its children."""
 
-    choices: list[Choice] = field(default_factory=list)
+    items: list[Item] = field(default_factory=list)
     tokens: list[int] = field(default_factory=list)
     depths: list[int] = field(default_factory=list)
     points: list[int] = field(default_factory=list)
-    """The node of each branch point, choice by choice."""
+    """The nodes whose next token matters, item by item: branch points, or all of a reply."""
     _nodes: dict[tuple[int, int], int] = field(default_factory=dict)
 
-    def add(self, choice: Choice) -> None:
-        self.choices.append(choice)
-        end = self._extend(-1, choice.prompt)
-        self.points.extend(self._extend(end, stem) for stem in branching(choice.moves).stems)
+    def add(self, item: Item) -> None:
+        self.items.append(item)
+        end = self._extend(-1, item.prompt)
+        if isinstance(item, Choice):
+            self.points.extend(self._extend(end, stem) for stem in branching(item.moves).stems)
+        else:
+            self.points.append(end)
+            for token in item.written[:-1]:
+                self.points.append(self._extend(self.points[-1], (token,)))
 
     def visibility(self) -> NDArray[np.bool_]:
         """Row i marks node i and its ancestors."""
@@ -84,14 +101,14 @@ class Pack:
         return node
 
 
-def packs(choices: Sequence[Choice], budget: int) -> Iterator[Pack]:
+def packs(items: Sequence[Item], budget: int) -> Iterator[Pack[Item]]:
     """Packs of about `budget` tokens, since a mask grows with the square of its length."""
-    pack = Pack()
-    for choice in sorted(set(choices)):
+    pack: Pack[Item] = Pack()
+    for item in sorted(set(items)):
         # Prompts that are longer than the budget still get to share their beginning.
-        if len(pack.tokens) >= max(budget, 1.5 * len(choice.prompt)):
+        if len(pack.tokens) >= max(budget, 1.5 * len(item.prompt)):
             yield pack
             pack = Pack()
-        pack.add(choice)
-    if pack.choices:
+        pack.add(item)
+    if pack.items:
         yield pack

@@ -1,7 +1,7 @@
-"""The log-probability of every legal move, with gradients.
+"""The log-probability of every legal move, or of a written reply, with gradients.
 
-The policy is constrained decoding: P(move) is the product, over the branch points on its way, of
-a softmax restricted to the tokens that continue a legal move.
+The policy over moves is constrained decoding: P(move) is the product, over the branch points on
+its way, of a softmax restricted to the tokens that continue a legal move.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from agents.local.packing import Choice, Pack, Tokens, branching, packs
+from agents.local.packing import Choice, Continuation, Pack, Tokens, branching, packs
 
 _PACK_TOKENS = {"cpu": 768, "cuda": 4096}
 _WINDOW_SETTINGS = ("sliding_window", "window_size", "attention_chunk_size")
@@ -27,16 +27,48 @@ class Scorer:
         windows = (getattr(config, setting, None) for setting in _WINDOW_SETTINGS)
         self._window = min((size for size in windows if size), default=float("inf"))
         self.can_pack = self._packing_matches_plain()
+        self.attends_freely = self.can_pack and self._window == float("inf")
 
     def score(self, choices: Sequence[Choice]) -> Iterator[dict[Choice, Tensor]]:
         """Distinct choices, a pack at a time: call backward on each to bound the memory."""
         for pack in packs(choices, self.pack_tokens):
-            packed = self.can_pack and max(pack.depths) < self._window
-            logits = self._packed_logits if packed else self._padded_logits
+            logits = self._packed_logits if self._packs_well(pack) else self._padded_logits
             yield self._move_log_probabilities(pack, logits)
 
-    def _move_log_probabilities(self, pack: Pack, logits_of: Any) -> dict[Choice, Tensor]:
-        branchings = [branching(choice.moves) for choice in pack.choices]
+    def reply_logits(self, items: Sequence[Continuation]) -> Iterator[dict[Continuation, Tensor]]:
+        """The logits that each written token was drawn from, a pack at a time."""
+        for pack in packs(items, self.pack_tokens):
+            if self._packs_well(pack):
+                logits = self.network.get_output_embeddings()(self._packed_states(pack))
+                yield _by_item(pack, logits)
+            else:
+                yield {
+                    item: self._alone(self.network, item).logits[0, -len(item.written) :]
+                    for item in pack.items
+                }
+
+    @torch.no_grad()
+    def reply_states(self, items: Sequence[Continuation]) -> dict[Continuation, Tensor]:
+        """The last layer's state before each written token."""
+        states: dict[Continuation, Tensor] = {}
+        for pack in packs(items, self.pack_tokens):
+            if self._packs_well(pack):
+                states |= _by_item(pack, self._packed_states(pack))
+                continue
+            for item in pack.items:
+                output = self._alone(self.network.base_model, item)
+                states[item] = output.last_hidden_state[0, -len(item.written) :]
+        return states
+
+    def _alone(self, module: Any, item: Continuation) -> Any:
+        ids = self._ragged([item.prompt + item.written[:-1]])
+        return module(input_ids=ids, use_cache=False, logits_to_keep=len(item.written))
+
+    def _packs_well(self, pack: Pack[Any]) -> bool:
+        return self.can_pack and max(pack.depths) < self._window
+
+    def _move_log_probabilities(self, pack: Pack[Choice], logits_of: Any) -> dict[Choice, Tensor]:
+        branchings = [branching(choice.moves) for choice in pack.items]
         options = [tokens for each in branchings for tokens in each.options] or [()]
         tokens = self._ragged(options)
         routes, first = [], 0
@@ -49,25 +81,28 @@ class Scorer:
             logits = logits_of(pack, tokens.clamp(min=0)).masked_fill(tokens < 0, -torch.inf)
             steps = torch.cat([logits.log_softmax(-1).flatten(), steps])
         moves = steps[self._ragged(routes)].sum(-1)
-        sizes = [len(choice.moves) for choice in pack.choices]
-        return dict(zip(pack.choices, moves.split(sizes), strict=True))
+        sizes = [len(choice.moves) for choice in pack.items]
+        return dict(zip(pack.items, moves.split(sizes), strict=True))
 
-    def _packed_logits(self, pack: Pack, tokens: Tensor) -> Tensor:
+    def _packed_states(self, pack: Pack[Any]) -> Tensor:
         device, dtype = self.network.device, self.network.dtype
         hidden_from = ~torch.from_numpy(pack.visibility()).to(device)
         mask = torch.zeros_like(hidden_from, dtype=dtype)
-        states = self.network.base_model(
+        return self.network.base_model(
             input_ids=torch.tensor([pack.tokens], device=device),
             position_ids=torch.tensor([pack.depths], device=device),
             attention_mask=mask.masked_fill_(hidden_from, torch.finfo(dtype).min)[None, None],
             use_cache=False,
         ).last_hidden_state[0, pack.points]
+
+    def _packed_logits(self, pack: Pack[Choice], tokens: Tensor) -> Tensor:
+        states = self._packed_states(pack)
         needed, column = tokens.unique(return_inverse=True)
         rows = self.network.get_output_embeddings().weight[needed]
-        return (states.float() @ rows.float().T).gather(1, column)
+        return (states.float() @ rows.float().T).gather(1, column).float()
 
-    def _padded_logits(self, pack: Pack, tokens: Tensor) -> Tensor:
-        paths = [c.prompt + stem for c in pack.choices for stem in branching(c.moves).stems]
+    def _padded_logits(self, pack: Pack[Choice], tokens: Tensor) -> Tensor:
+        paths = [c.prompt + stem for c in pack.items for stem in branching(c.moves).stems]
         rows = max(1, self.pack_tokens // max(map(len, paths)))
         last = [self._last_logits(paths[at : at + rows]) for at in range(0, len(paths), rows)]
         return torch.cat(last).gather(1, tokens)
@@ -85,7 +120,7 @@ class Scorer:
     def _packing_matches_plain(self) -> bool:
         """Recurrent layers, an output bias or capped logits each break the shortcut."""
         options = tuple(range(10, 42))
-        pack = Pack()
+        pack: Pack[Choice] = Pack()
         for ending in ((9, 8, 7, 6), (20, 21)):
             pack.add(Choice((5, 6, 7, *ending), tuple((token,) for token in options)))
         tokens = self._ragged([options, options])
@@ -96,3 +131,8 @@ class Scorer:
             return False
         rounding = 3e-5 if self.network.dtype == torch.float32 else 4e-2
         return bool((packed - plain).abs().max() <= rounding * plain.abs().max())
+
+
+def _by_item(pack: Pack[Continuation], rows: Tensor) -> dict[Continuation, Tensor]:
+    sizes = [len(item.written) for item in pack.items]
+    return dict(zip(pack.items, rows.split(sizes), strict=True))

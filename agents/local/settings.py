@@ -11,7 +11,7 @@ from agents.types import Agent
 from games.specs import file_digest
 
 SETTINGS_FILE = "arena_agent.json"
-_REMEMBERED = {"mode", "system", "chat_template"}
+_REMEMBERED = {"mode", "system", "chat_template", "max_tokens", "roles"}
 
 Precision = Literal["auto", "float32", "bfloat16"]
 
@@ -26,6 +26,8 @@ class LocalModel(ModelSettings):
     batch_size: int = Field(32, ge=1)
     device: str = "auto"
     dtype: Precision = "auto"
+    roles: tuple[str, ...] = ()
+    """Of a checkpoint with an adapter for each role, which lie in the folders `role-N`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -41,8 +43,8 @@ class LocalModel(ModelSettings):
         if file.is_file():
             try:
                 stored = json.loads(file.read_text(encoding="utf-8"))
-                remembered = {key: stored[key] for key in _REMEMBERED}
-            except (ValueError, KeyError, TypeError) as error:
+                remembered = {key: stored[key] for key in _REMEMBERED & stored.keys()}
+            except (ValueError, AttributeError) as error:
                 raise ValueError(f"{file} is damaged: {error!r}") from None
         return {**remembered, **values, "model": str(folder.resolve())}
 
@@ -52,18 +54,15 @@ class LocalModel(ModelSettings):
         (folder / SETTINGS_FILE).write_text(settings, encoding="utf-8")
 
     def build(self) -> Agent:
-        from agents.local.choosing import ChoosingAgent
-        from agents.local.model import load_model
-        from agents.local.replying import ReplyingAgent
+        from agents.local.building import build_agent
 
-        playing = ChoosingAgent if self.mode == "choose" else ReplyingAgent
-        return playing(load_model(self), self)
+        return build_agent(self)
 
     def identity(self) -> dict[str, Any]:
         identity = super().identity()
         if (folder := Path(self.model)).is_dir():
             # The weights and not their path: a folder can be moved, or trained further.
-            files = sorted([*folder.glob("*.safetensors"), *folder.glob("*.bin")])
+            files = sorted([*folder.rglob("*.safetensors"), *folder.glob("*.bin")])
             identity["model"] = [file_digest(file) for file in files]
         return identity
 

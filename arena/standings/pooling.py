@@ -34,7 +34,7 @@ def pool(folders: Sequence[str | Path]) -> tuple[dict[str, tuple[GameInfo, Playe
                 if match.rated:
                     by_game[match.game].append(match)
             games, agents, settings = run.games(), run.agents(), run.settings()
-        if "max_turns" in settings:
+        if settings.get("command") == "tournament":
             limits.add((settings["max_turns"], settings["retries"]))
         renamed = {}
         for name, identity in agents.items():

@@ -24,8 +24,8 @@ def to_json(value: Any) -> str:
 
 
 def reply_from(data: dict[str, Any]) -> Reply:
-    usage = data.get("usage")
-    return Reply(**{**data, "usage": None if usage is None else Usage(**usage)})
+    readers: dict[str, Any] = {"usage": lambda usage: Usage(**usage), "tokens": tuple}
+    return Reply(**data | {key: read(data[key]) for key, read in readers.items() if key in data})
 
 
 def turn_from(data: dict[str, Any]) -> Turn:

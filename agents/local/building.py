@@ -1,0 +1,46 @@
+"""Puts a loaded model to play: in its mode, and with an adapter for each role if it has them."""
+
+from collections.abc import Sequence
+
+from agents.local.choosing import ChoosingAgent
+from agents.local.model import LanguageModel, adapter_name, load_model
+from agents.local.replying import ReplyingAgent
+from agents.local.settings import LocalModel
+from agents.types import Decision, Reply
+from games.errors import unknown
+
+ModeAgent = ChoosingAgent | ReplyingAgent
+
+
+def build_agent(settings: LocalModel) -> "ModeAgent | RoleAgent":
+    model = load_model(settings)
+    return RoleAgent(model, settings) if settings.roles else mode_agent(model, settings)
+
+
+def mode_agent(model: LanguageModel, settings: LocalModel) -> ModeAgent:
+    return (ChoosingAgent if settings.mode == "choose" else ReplyingAgent)(model, settings)
+
+
+class RoleAgent:
+    """One network, which switches to the adapter of each decision's role."""
+
+    def __init__(self, model: LanguageModel, settings: LocalModel) -> None:
+        self.members = {role: mode_agent(model, settings) for role in settings.roles}
+        self._layers = [layer for layer in model.network.modules() if hasattr(layer, "lora_A")]
+        if settings.mode == "reply":
+            self.batch_size = settings.batch_size
+
+    def member(self, role: str) -> ModeAgent:
+        """The role's agent, with its adapter switched on."""
+        if role not in self.members:
+            raise unknown("role for this checkpoint", role, self.members)
+        for layer in self._layers:
+            layer.set_adapter(adapter_name(list(self.members).index(role)))
+        return self.members[role]
+
+    def act(self, decisions: Sequence[Decision]) -> list[Reply]:
+        replies: dict[int, Reply] = {}
+        for role in dict.fromkeys(decision.role for decision in decisions):
+            own = {at: decision for at, decision in enumerate(decisions) if decision.role == role}
+            replies.update(zip(own, self.member(role).act(list(own.values())), strict=True))
+        return [replies[at] for at in range(len(decisions))]

@@ -1,0 +1,56 @@
+"""From an estimator's output to each turn's advantages, by the steps that go with any of them."""
+
+import math
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+from games import Stopped
+from selfplay.estimators import Advantages, Batch, pooled
+from selfplay.recipe import Recipe
+
+ByTurn = list[list[float]]
+"""A trajectory's advantages: for each turn one number, or one for each of its tokens."""
+
+
+def spread_out(batch: Batch, estimates: Advantages) -> list[ByTurn]:
+    try:
+        return [_by_turn(own, len(p.rewards)) for p, own in zip(batch, estimates, strict=True)]
+    except (TypeError, ValueError) as error:
+        raise Stopped(
+            f"an estimator must return a number, or one for each turn, for each trajectory: {error}"
+        ) from error
+
+
+def refine(batch: Batch, advantages: list[ByTurn], recipe: Recipe) -> tuple[Batch, list[ByTurn]]:
+    if recipe.keep_groups < 1:
+        kept = most_varied(batch, recipe.keep_groups)
+        batch, advantages = [batch[at] for at in kept], [advantages[at] for at in kept]
+    return batch, normalise_by_game(batch, advantages) if recipe.normalise_by_game else advantages
+
+
+def normalise_by_game(batch: Batch, advantages: Sequence[ByTurn]) -> list[ByTurn]:
+    """Z-scores within each game, so that a game's stakes do not decide its share of the update."""
+    flat = [[value for turn in own for value in turn] for own in advantages]
+    normalised = []
+    for own, game in zip(advantages, pooled([played.game for played in batch], flat), strict=True):
+        deviation = math.sqrt(game.squares / max(1, game.count)) + 1e-6
+        normalised.append([[(value - game.mean) / deviation for value in turn] for turn in own])
+    return normalised
+
+
+def most_varied(batch: Batch, share: float) -> list[int]:
+    """The positions of the trajectories in the groups whose returns vary most."""
+    groups = [played.group for played in batch]
+    spreads = dict(zip(groups, pooled(groups, [[p.payoff] for p in batch]), strict=True))
+    ranked = sorted(spreads, key=lambda group: -spreads[group].deviation)
+    kept = set(ranked[: max(1, int(share * len(ranked)))])
+    return [at for at, group in enumerate(groups) if group in kept]
+
+
+def _by_turn(own: Any, turns: int) -> ByTurn:
+    if isinstance(own, float | Real):
+        return [[float(own)]] * turns
+    if len(own) != turns:
+        raise ValueError(f"got {len(own)} for {turns} turns")
+    return [[float(turn)] if isinstance(turn, Real) else list(map(float, turn)) for turn in own]

@@ -1,0 +1,75 @@
+"""What a step looked like: its metrics, where they go, and warnings about them."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+from torch.utils.tensorboard import SummaryWriter
+
+from arena.records import Match
+from arena.store import RunWriter
+from selfplay.advantages import ByTurn
+from selfplay.estimators import Batch
+from selfplay.trajectories import LEARNER
+
+_COLLAPSED_ENTROPY, _MOSTLY_INVALID = 0.02, 0.9
+_log = logging.getLogger("selfplay")
+
+
+def describe_play(
+    matches: Sequence[Match], batch: Batch, advantages: Sequence[ByTurn], name_games: bool
+) -> dict[str, float]:
+    """Returns are the game's own, without shaping."""
+    samples = defaultdict(list)
+
+    def label(game: str, role: str) -> str:
+        return f"{game} {role}" if name_games else role
+
+    for match in matches:
+        samples["void rate"].append(float(match.outcome == "void"))
+        for seat, payoff in enumerate(match.returns):
+            if match.seats[seat] == LEARNER:
+                samples[f"return/{label(match.game, match.roles[seat])}"].append(payoff)
+    for played, by_turn in zip(batch, advantages, strict=True):
+        samples[f"advantage/{label(played.game, played.role)}"] += [own[0] for own in by_turn]
+        for turn in played.turns:
+            if turn.reply.tokens:
+                samples["reply length"].append(len(turn.reply.tokens))
+                samples["invalid rate"].append(not turn.played)
+    return {name: fmean(values) for name, values in samples.items() if values}
+
+
+class Watcher:
+    """Writes metrics to the run and to TensorBoard, from `first_step` on."""
+
+    def __init__(self, run: RunWriter, first_step: int) -> None:
+        self._run = run
+        self._board = SummaryWriter(run.folder / "tensorboard", purge_step=first_step)
+        self._warned: set[str] = set()
+
+    def record(self, step: int, metrics: dict[str, float]) -> None:
+        self._run.add_metrics(step, metrics)
+        for name, value in metrics.items():
+            self._board.add_scalar(name, value, step)
+        self._board.flush()
+        if metrics.get("entropy", 1) < _COLLAPSED_ENTROPY:
+            self._warn(
+                step,
+                "the policy has collapsed: it nearly always gives the same answer. Unless that is "
+                "the best play, raise entropy_start or kl_weight, or lower learning_rate.",
+            )
+        if metrics.get("invalid rate", 0) > _MOSTLY_INVALID:
+            self._warn(
+                step,
+                "nearly every reply is invalid, so there is little to learn from. Try a "
+                "warm_start, or a higher max_tokens if replies are cut off.",
+            )
+
+    def close(self) -> None:
+        self._board.close()
+
+    def _warn(self, step: int, problem: str) -> None:
+        if problem not in self._warned:
+            self._warned.add(problem)
+            _log.warning("Warning: at step %d %s", step, problem)

@@ -1,0 +1,189 @@
+"""Every method makes a tiny model better, and worse once the advantage's sign is flipped."""
+
+import pytest
+import torch
+
+import arena
+import selfplay
+from selfplay import trainer
+from selfplay.advantages import refine
+from selfplay.estimators import ESTIMATORS
+from selfplay.experience import Experience
+from selfplay.policy import Policy
+from selfplay.recipe import Recipe
+from tests.support import Bot, export, save_tiny_model, self_play
+from tests.test_local_models import DEVICES
+
+QUICK = {
+    "steps": 10,
+    "matches_per_step": 128,
+    "checkpoint_every": 99,
+    "evaluation_deals": 200,
+    "learning_rate": 3e-3,
+    "baselines": [],
+}
+METHODS = [
+    *({"estimator": name, "objective": "reinforce"} for name in ESTIMATORS),
+    {"objective": "ppo", "kl_weight": 0.01},
+    {"objective": "mirror", "normalise_by_game": True, "keep_groups": 0.5},
+    {"objective": "ppo", "adapter_per_role": True},
+    {"objective": "ppo", "lora_rank": 0, "learning_rate": 1e-3, "kl_weight": 0.01},
+]
+
+
+def flip(monkeypatch, sign):
+    def signed(*arguments):
+        batch, advantages = refine(*arguments)
+        return batch, [[[sign * value for value in turn] for turn in own] for own in advantages]
+
+    monkeypatch.setattr(trainer, "refine", signed)
+
+
+def curve(run, name):
+    with arena.open_run(run) as opened:
+        return list(opened.metrics()[name].values())
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("method", METHODS, ids=lambda method: "-".join(map(str, method.values())))
+def test_in_choose_mode(tiny_model, tmp_path, monkeypatch, method, sign):
+    flip(monkeypatch, sign)
+    selfplay.train(
+        "tiny_hanabi", tmp_path, **{**QUICK, "model": tiny_model, "group_size": 4, **method}
+    )
+    before, after = curve(tmp_path, "evaluation return/itself")
+    assert sign * (after - before) > 0.7
+
+
+@pytest.fixture(scope="module")
+def writer(tiny_model, tmp_path_factory):
+    """A tiny model that a warm start has taught to write random legal moves of a one-round game."""
+    folder = tmp_path_factory.mktemp("writer")
+    teachers = dict.fromkeys("ab", Bot(lambda decision: decision.rng.choice(decision.legal_moves)))
+    arena.tournament("prisoners_dilemma,rounds=1", teachers, folder / "lessons", deals=50)
+    lessons = {
+        "warm_start": str(folder / "lessons"),
+        "warm_start_agent": "a",
+        "warm_start_updates": 60,
+        "lora_rank": 0,
+        "steps": 1,
+        "decay": "none",
+        "warmup_updates": 50,
+    }
+    final = selfplay.train(
+        "kuhn_reply", folder / "run", **{**REPLY, "model": tiny_model, **lessons}
+    )
+    assert final["invalid rate"] < 0.25
+    return str(folder / "run/final")
+
+
+REPLY = {
+    **QUICK,
+    "games": "prisoners_dilemma,rounds=1",
+    "matches_per_step": 32,
+    "max_tokens": 16,
+    "warm_start_agent": None,
+    "evaluation_deals": 2,
+}
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(
+    "method",
+    [
+        {"estimator": "rae"},
+        {"estimator": "hierarchical", "objective": "ppo", "ratio": "turn", "updates_per_step": 2},
+    ],
+    ids=["rae", "hierarchical"],
+)
+def test_in_reply_mode(writer, tmp_path, monkeypatch, method, sign):
+    flip(monkeypatch, sign)
+    selfplay.train(
+        "kuhn_reply",
+        tmp_path,
+        **{**REPLY, "model": writer, "stored_matches": 32, "steps": 12, **method},
+    )
+    turns = [
+        turn
+        for match in export(tmp_path)
+        if match["seats"][0] == "policy"
+        for turn in match["turns"]
+    ]
+    first, last = (
+        sum(turn["move"] == "defect" for turn in part) / 50 for part in (turns[:50], turns[-50:])
+    )
+    assert sign * (last - first) > 0.2
+
+
+def gradients(model, **settings):
+    policy = Policy(
+        Recipe(
+            games="g",
+            model=model,
+            mode="reply",
+            objective="ppo",
+            max_tokens=6,
+            temperature=0.7,
+            lora_rank=0,
+            **settings,
+        )
+    )
+    replies = [match.turns[0].reply for match in self_play("kuhn_poker", policy, deals=5)]
+    batch = [Experience(None, reply.prompt, (), reply.tokens, [], [], []) for reply in replies]
+    network, plain = policy.model.network, 0
+
+    def flat_gradient():
+        found = torch.cat([weight.grad.flatten() for weight in policy.weights])
+        network.zero_grad()
+        return found
+
+    for scored in policy.score(batch):
+        sum(scores.log_p.sum() for _, scores in scored).backward()
+    ours = flat_gradient()
+    for reply in replies:
+        ids = torch.tensor(
+            [policy.model.prompt_tokens(reply.prompt, 0) + reply.tokens], device=network.device
+        )
+        logits = network(ids).logits[0, -len(reply.tokens) - 1 : -1] / 0.7
+        plain += logits.log_softmax(1)[range(len(reply.tokens)), reply.tokens].sum()
+    plain.backward()
+    return ours, flat_gradient()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    "settings", [{}, {"batch_tokens": 1}, {"gradient_checkpointing": True}], ids=str
+)
+def test_the_loss_is_on_exactly_the_sampled_tokens(tiny_model, settings, device):
+    ours, plain = gradients(tiny_model, device=device, **settings)
+    assert (ours - plain).norm() < 1e-4 * plain.norm()
+
+
+def test_also_where_prompts_cannot_be_packed(tmp_path):
+    capped = save_tiny_model(tmp_path, architecture="gemma2", final_logit_softcapping=1.0)
+    ours, plain = gradients(str(capped), device="cpu")
+    assert (ours - plain).norm() < 1e-4 * plain.norm()
+
+
+def test_gradient_checkpointing_recomputes_layers(tiny_model):
+    policy, calls = Policy(Recipe(games="g", model=tiny_model, gradient_checkpointing=True)), []
+    policy.model.network.model.layers[0].mlp.register_forward_pre_hook(
+        lambda *_: calls.append(torch.is_grad_enabled())
+    )
+    for ((_, scores),) in policy.score([Experience(None, "Say.", ("yes", "no"), (), [], [], [])]):
+        scores.log_p[0].backward()
+    assert sum(calls) == 2
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("lora_rank", [0, 16])
+def test_in_bfloat16(tiny_model, tmp_path, device, lora_rank):
+    settings = {
+        "device": device,
+        "dtype": "bfloat16",
+        "lora_rank": lora_rank,
+        "learning_rate": 1e-3,
+    }
+    selfplay.train("tiny_hanabi", tmp_path, **{**QUICK, "model": tiny_model, **settings})
+    before, after = curve(tmp_path, "evaluation return/itself")
+    assert after > before + 0.7
