@@ -1,13 +1,17 @@
 """The `selfplay` command. Each command imports what it needs, so that `--help` answers at once."""
 
+import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from arena.cli.common import make_app
+from arena.cli.common import AsJson, make_app
 
-_WATCHED = ("return/", "entropy", "exploitability")
+Checkpoint = Annotated[Path, typer.Argument(help="A training run, or one of its checkpoints.")]
+
+_WATCHED = ("return/", "entropy", "invalid rate", "exploitability")
 _REPORTED = ("exploitability", "evaluation return/")
 
 
@@ -44,7 +48,7 @@ def train(
         final = run_training(settings, folder, show)
     for name, value in final.items():
         if name.startswith(_REPORTED):
-            say(f"{name.replace('/', ' with ')}: {value:.4f}")
+            say(f"{name.replace('/', ', ')}: {value:.4f}")
     say(f"The model is in {folder / 'final'}. It plays as hf:{folder}")
 
 
@@ -57,4 +61,59 @@ def recipes() -> None:
     print_tables([TextTable("Recipes", ["Name", "Trains"], list(selfplay.recipes().items()))])
 
 
-app = make_app("Train language models by self-play.", {"train": train, "recipes": recipes})
+def export(
+    checkpoint: Checkpoint,
+    out: Annotated[Path, typer.Option(help="A new folder for the model.")],
+    role: Annotated[str | None, typer.Option(help="Whose adapter, if each role has one.")] = None,
+) -> None:
+    """Write a checkpoint as one whole model.
+
+    Example: selfplay export runs/kuhn --out kuhn-model
+    """
+    import selfplay
+
+    selfplay.export(checkpoint, out, role=role)
+
+
+def transfer(
+    checkpoint: Checkpoint,
+    games: Annotated[list[str] | None, typer.Option("--game", help="Repeat for more.")] = None,
+    questions: Annotated[list[Path] | None, typer.Option(help="A .jsonl or .csv file.")] = None,
+    base: Annotated[str | None, typer.Option(help="The model that it was trained from.")] = None,
+    opponent: Annotated[str, typer.Option(help="Whom both play.")] = "random",
+    deals: Annotated[int, typer.Option(help="For each game.")] = 100,
+    limit: Annotated[int | None, typer.Option(help="Use only a file's first questions.")] = None,
+    max_tokens: Annotated[int, typer.Option(help="For each answer to a question.")] = 512,
+    seed: Annotated[int, typer.Option(help="Decides the deals.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Compare a checkpoint with its base model on other games and on questions.
+
+    Example: selfplay transfer runs/kuhn --game leduc_poker --questions maths.jsonl
+    """
+    import selfplay
+    from arena.reports.boards import TextTable
+    from arena.reports.terminal import print_tables
+
+    found = selfplay.transfer(
+        checkpoint, games=games or (), questions=questions or (), base=base, opponent=opponent,
+        deals=deals, limit=limit, max_tokens=max_tokens, seed=seed,
+    )  # fmt: skip
+    if as_json:
+        print(json.dumps([asdict(difference) for difference in found], indent=2))
+        return
+    rows = []
+    for each in found:
+        bounds = " [{:+z.3f}, {:+z.3f}]".format(*each.interval) if each.interval else " (too few)"
+        scores = f"{each.base:z.3f}", f"{each.trained:z.3f}"
+        rows.append(
+            [each.task, str(each.pairs), *scores, f"{each.trained - each.base:+z.3f}{bounds}"]
+        )
+    header = ["Task", "Pairs", "Base", "Trained", "Difference [95%]"]
+    print_tables([TextTable("Mean return, or share of right answers", header, rows)])
+
+
+app = make_app(
+    "Train language models by self-play.",
+    {"train": train, "recipes": recipes, "export": export, "transfer": transfer},
+)

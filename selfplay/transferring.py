@@ -1,0 +1,147 @@
+"""Whether training carries over: a checkpoint and its base face the same deals and questions."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+from statistics import fmean
+from typing import Any
+
+import peft
+
+import games as game_library
+from agents import Agent, ContextOverflow
+from agents.local.model import adapter_name, load_model
+from agents.local.replying import ReplyingAgent
+from agents.local.settings import LocalModel
+from arena import schedule
+from arena.entrants import enter
+from arena.results import whole_deals
+from arena.runner import play_in_order
+from arena.store import open_run
+from games import GameInfo, InputError, Stopped
+from games.specs import validate
+from ratings.resampling import Tally
+from selfplay.questions import Question, read_questions
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    task: str
+    pairs: int
+    """Deals or questions that both were scored on."""
+    base: float
+    trained: float
+    interval: tuple[float, float] | None
+    """95%, of trained less base."""
+
+
+def transfer(
+    checkpoint: str | Path,
+    *,
+    games: Sequence[str] = (),
+    questions: Sequence[str | Path] = (),
+    base: str | None = None,
+    opponent: str = "random",
+    deals: int = 100,
+    limit: int | None = None,
+    max_tokens: int = 512,
+    seed: int = 0,
+) -> list[Difference]:
+    """Mean return in each game and accuracy on each file; by default the held-out games."""
+    if not Path(checkpoint).is_dir():
+        raise InputError(f"{checkpoint} is not a run or a checkpoint's folder")
+    if min(deals, max_tokens, 1 if limit is None else limit) < 1:
+        raise InputError("deals, limit and max_tokens must be at least 1")
+    trained = validate(LocalModel, {"model": str(checkpoint)}, str(checkpoint))
+    recipe = _recipe_of(Path(trained.model))
+    untrained = trained.model_copy(update={"model": base or _base_of(trained, recipe), "roles": ()})
+    infos = [
+        game_library.info(g) for g in (games if games or questions else recipe.get("held_out", ()))
+    ]
+    files = {str(file): read_questions(Path(file))[:limit] for file in questions}
+    if not infos and not files:
+        raise InputError("name a game or a question file: this run has no held-out game")
+    if files and trained.roles:
+        raise InputError("a checkpoint with an adapter for each role has none for questions")
+    rival = enter(opponent)
+    for info in infos:
+        rival.check(info)
+    scores = []
+    for settings in (untrained, trained):
+        players = {"model": settings.build(), "opponent": rival.build()} if infos else {}
+        own = {info.spec: _returns(info, players, deals, seed) for info in infos}
+        players.clear()  # One model in memory at a time.
+        scores.append(own | _accuracies(settings, files, max_tokens))
+    ranges = {info.spec: info.return_range[1] - info.return_range[0] for info in infos}
+    return [
+        _paired(task, scores[0][task], scores[1][task], ranges.get(task, 1)) for task in scores[0]
+    ]
+
+
+def _recipe_of(folder: Path) -> dict[str, Any]:
+    for run in (folder.parent, folder.parent.parent):
+        with suppress(InputError), open_run(run) as opened:
+            return opened.settings()
+    return {}
+
+
+def _base_of(trained: LocalModel, recipe: dict[str, Any]) -> str:
+    adapter = Path(trained.model, adapter_name(0) if trained.roles else "")
+    if (adapter / "adapter_config.json").is_file():
+        return peft.PeftConfig.from_pretrained(adapter).base_model_name_or_path
+    if "model" not in recipe:
+        raise InputError(f"{trained.model} does not say what it was trained from; give --base")
+    return recipe["model"]
+
+
+def _returns(game: GameInfo, players: dict[str, Agent], deals: int, seed: int) -> dict[int, float]:
+    table = ("model", *["opponent"] * (game.players - 1))
+    by_deal = defaultdict(list)
+    for match in whole_deals(
+        play_in_order(schedule.fixtures(game.spec, [table], range(deals), seed), players)
+    ):
+        by_deal[match.deal].append(match.returns[match.seats.index("model")])
+    return {deal: fmean(returns) for deal, returns in by_deal.items()}
+
+
+def _accuracies(
+    settings: LocalModel, files: dict[str, list[Question]], max_tokens: int
+) -> dict[str, dict[int, float]]:
+    if not files:
+        return {}
+    greedy = settings.model_copy(update={"temperature": 0, "max_tokens": max_tokens})
+    writer, scores = ReplyingAgent(load_model(greedy), greedy), {}
+    for file, asked in files.items():
+        right: list[float] = []
+        for start in range(0, len(asked), settings.batch_size):
+            batch = asked[start : start + settings.batch_size]
+            try:
+                replies = writer.write(
+                    [[{"role": "user", "content": q.prompt}] for q in batch],
+                    [Random(0)] * len(batch),
+                )
+            except ContextOverflow as error:
+                raise InputError(f"a question in {file} is too long: {error}") from error
+            right += [
+                q.is_answered_by(reply.written) for q, reply in zip(batch, replies, strict=True)
+            ]
+        scores[file] = dict(enumerate(right))
+    return scores
+
+
+def _paired(
+    task: str, base: dict[int, float], trained: dict[int, float], width: float
+) -> Difference:
+    shared = [key for key in base if key in trained]
+    if not shared:
+        raise Stopped(f"every deal of {task} was void for one of the models")
+    tally: Tally[str] = Tally()
+    for key in shared:
+        tally.add(key, task, trained[key] - base[key])
+    means = (fmean(scores[key] for key in shared) for scores in (base, trained))
+    return Difference(
+        task, len(shared), next(means), next(means), tally.means((-width, width))[task].interval
+    )
