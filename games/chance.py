@@ -1,6 +1,6 @@
 """The generator of a deal's chance events."""
 
-import secrets
+import os
 from random import Random
 from typing import Any
 
@@ -10,8 +10,8 @@ _MASK = (1 << 64) - 1
 class Chance(Random):
     """SplitMix64. Seeding the standard generator takes a quarter as long as a whole poker hand."""
 
-    def __init__(self, seed: int | None = None) -> None:
-        self._state = secrets.randbits(64) if seed is None else int(seed) & _MASK
+    def seed(self, a: Any = None, version: int = 2) -> None:
+        self._state = int.from_bytes(os.urandom(8)) if a is None else int(a) & _MASK
 
     def getrandbits(self, k: int, /) -> int:
         """Up to 64 bits."""

@@ -54,7 +54,8 @@ class GameEnv(AECEnv):
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self._zeros = dict.fromkeys(self.possible_agents, 0.0)
         self._falses = dict.fromkeys(self.possible_agents, False)
-        self._chance: Chance | None = None
+        self._trues = dict.fromkeys(self.possible_agents, True)
+        self._chance = Chance()
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
@@ -90,8 +91,8 @@ class GameEnv(AECEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        if seed is not None or self._chance is None:
-            self._chance = Chance(seed)
+        if seed is not None:
+            self._chance.seed(seed)
         self.position = self.game.deal(self._chance)
         self.agents = self.possible_agents.copy()
         self.rewards, self._cumulative_rewards = self._zeros.copy(), self._zeros.copy()
@@ -110,13 +111,12 @@ class GameEnv(AECEnv):
         self._cumulative_rewards[self.agent_selection] = 0.0
         # Differences of returns, because some OpenSpiel games repeat a reward after a deal.
         returns = self.game.returns(self.position)
+        self.rewards = self._zeros.copy()
         if returns != self._paid:
-            for agent, now, before in zip(self.agents, returns, self._paid, strict=True):
-                self.rewards[agent] = now - before
-                self._cumulative_rewards[agent] += now - before
+            for agent, seat in self._seats.items():
+                self.rewards[agent] = reward = returns[seat] - self._paid[seat]
+                self._cumulative_rewards[agent] += reward
             self._paid = returns
-        else:
-            self.rewards = self._zeros.copy()
         self._pass_turn()
 
     def observe(self, agent: str) -> dict[str, Any]:
@@ -168,14 +168,12 @@ class GameEnv(AECEnv):
         }
 
     def _pass_turn(self) -> None:
-        self._mover = self.game.to_move(self.position)
-        if self._mover is None:
-            self._moves: dict[str, int] = {}
-            self.terminations = dict.fromkeys(self.agents, True)
-        else:
-            self._moves = self.game.moves(self.position)
-        self._legal = tuple(self._moves.values())
-        self.agent_selection = self.agents[self._mover or 0]
+        self._mover = mover = self.game.to_move(self.position)
+        self._moves = {} if mover is None else self.game.moves(self.position)
+        self._legal = (*self._moves.values(),)
+        self.agent_selection = self.agents[mover or 0]
+        if mover is None:
+            self.terminations = self._trues.copy()
 
     def _checked(self, action: Action | None) -> tuple[int, str]:
         move: object = action
