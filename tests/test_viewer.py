@@ -65,6 +65,7 @@ def test_leaderboard_curves_and_replay(browser, tiny_model, tmp_path):
         expect(
             page.get_by_role("columnheader", name="Probability", include_hidden=True)
         ).to_be_attached()
+        expect(page.get_by_role("button", name="Next")).to_be_enabled()
         page.keyboard.press("ArrowRight")
         expect(page.get_by_text("Turn 2 of")).to_be_visible()
 
