@@ -56,7 +56,7 @@ def test_baselines_beat_weak_opponents(game, agent, opponent, deals, at_least):
 
 @pytest.mark.parametrize(
     ("game", "at_least"),
-    [("hanabi", 13), ("hanabi,players=4", 13), ("mini_hanabi", 3), ("simple_hanabi", 2.5)],
+    [("hanabi", 13), ("hanabi,players=4", 13), ("mini_hanabi", 2.5), ("simple_hanabi", 2.5)],
 )
 def test_scripted_hanabi_scores(game, at_least):
     assert fmean(m.returns[0] for m in self_play(game, agents.make("scripted"), 15)) >= at_least

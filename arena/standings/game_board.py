@@ -48,10 +48,10 @@ class GameBoard:
     def rankings(self) -> list[list[Place]]:
         """One for each group of agents that matches link."""
         estimates = self.means | (self.elo.ratings if self.ordered_by == "elo" else {})
-        return [
-            ratings.rank({agent: estimates[agent] for agent in group})
-            for group in linked_groups(list(self.means), self.meetings)
-        ]
+        groups = [list(self.means)]
+        if self.game.kind != "cooperative":  # A team score needs no meeting to be compared.
+            groups = linked_groups(list(self.means), self.meetings)
+        return [ratings.rank({agent: estimates[agent] for agent in group}) for group in groups]
 
     @cached_property
     def has_ranks(self) -> bool:
