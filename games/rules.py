@@ -82,7 +82,8 @@ class Game(Options, Generic[StateT]):
         """A seat's view as text to play from."""
 
     def role(self, state: StateT, seat: int) -> str:
-        return f"player {seat + 1}"
+        """By default the order of play of two seats. A game with more names its own."""
+        return ("first", "second")[seat]
 
     def side(self, state: StateT, seat: int) -> str | None:
         """The seat's team, in games that have teams."""

@@ -30,9 +30,6 @@ class Bargaining(SpielGame):
         kept = self._kept(state, action)
         return "accept" if kept is None else f"keep {_items(kept)}"
 
-    def role(self, state: SpielState, seat: int) -> str:
-        return "second" if seat else "first"
-
     def view(self, state: SpielState, seat: int | None) -> View:
         instance = state.spiel.instance()
         return {

@@ -82,6 +82,9 @@ class HanabiGame(SpielGame):
             move |= {"colour": card["colour"], "rank": card["rank"], "fitted": fitted}
         state.notes.append(move)
 
+    def role(self, state: SpielState, seat: int) -> str:
+        return f"player {seat + 1}"
+
     def view(self, state: SpielState, seat: int | None) -> View:
         history = [move.copy() for move in state.notes[0 if seat is None else -_WINDOW :]]
         return {

@@ -34,9 +34,6 @@ class KuhnPoker(SpielGame):
     def moves(self, state: SpielState) -> dict[str, int]:
         return _ANSWERS if state.played and state.played[-1][1] else _OPENINGS
 
-    def role(self, state: SpielState, seat: int) -> str:
-        return "second" if seat else "first"
-
     def view(self, state: SpielState, seat: int | None) -> View:
         history, names = [], _UNOPENED
         for mover, action in state.played:

@@ -30,9 +30,6 @@ class LeducPoker(SpielGame):
         names = _FACING_BET if state.played and state.played[-1][1] == 2 else _UNOPENED
         return {names[action]: action for action in state.spiel.legal_actions()}
 
-    def role(self, state: SpielState, seat: int) -> str:
-        return "second" if seat else "first"
-
     def view(self, state: SpielState, seat: int | None) -> View:
         rounds: list[list[list[Any]]] = [[]]
         stakes, names, move = [1, 1], _UNOPENED, ""

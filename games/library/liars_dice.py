@@ -33,9 +33,6 @@ class LiarsDice(SpielGame):
         extra, face = divmod(action, len(_FACES))
         return f"{extra + 1} {(_PLURALS if extra else _FACES)[face]}"
 
-    def role(self, state: SpielState, seat: int) -> str:
-        return "second" if seat else "first"
-
     def view(self, state: SpielState, seat: int | None) -> View:
         rolled = [outcome + 1 for outcome in state.dealt]
         hands = (sorted(rolled[: self.dice]), sorted(rolled[self.dice :]))

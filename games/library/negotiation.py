@@ -114,9 +114,6 @@ class Negotiation(Game[Market]):
         lead = (first > second) - (first < second) if self.to_move(state) is None else 0
         return [float(lead), float(-lead)]
 
-    def role(self, state: Market, seat: int) -> str:
-        return "second" if seat else "first"
-
     def view(self, state: Market, seat: int | None) -> View:
         return {
             "seat": seat,

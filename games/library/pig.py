@@ -31,9 +31,6 @@ class Pig(SpielGame):
     def move_name(self, state: SpielState, action: int) -> str:
         return _MOVES[action]
 
-    def role(self, state: SpielState, seat: int) -> str:
-        return "second" if seat else "first"
-
     def view(self, state: SpielState, seat: int | None) -> View:
         first, second, total = map(int, re.findall(r"\d+", state.spiel.to_string())[:3])
         last = None

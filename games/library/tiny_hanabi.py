@@ -36,9 +36,6 @@ class TinyHanabi(SpielGame):
     def move_name(self, state: SpielState, action: int) -> str:
         return MOVES[action]
 
-    def role(self, state: SpielState, seat: int) -> str:
-        return "second" if seat else "first"
-
     def view(self, state: SpielState, seat: int | None) -> View:
         cards = [CARDS[c] if seat in (owner, None) else None for owner, c in enumerate(state.dealt)]
         history = [[mover, MOVES[action]] for mover, action in state.played]
