@@ -44,8 +44,9 @@ class Evaluation:
                 policy.prepare(
                     [(game.rules, s.text, tuple(s.moves)) for s in situations(game.spec)]
                 )
-                found = exploitability(game.spec, policy).exploitability
-                metrics[f"exploitability/{label}".rstrip("/ ")] = found
+                found = exploitability(game.spec, policy)
+                metrics[f"exploitability/{label}".rstrip("/ ")] = found.exploitability
+                run.add_artefact(f"strategy/{game.spec}", step, found.policy)
             results = self._play(game, policy, step, run)
             for other in dict.fromkeys(_opponent(result, name) for result in results):
                 met = [result for result in results if _opponent(result, name) == other]

@@ -13,8 +13,6 @@ from selfplay.experience import Experience
 from selfplay.objectives import Loss, Scores, ratios
 from selfplay.policy import Policy
 
-_SMALLEST_AVERAGING_WEIGHT = 0.05
-
 
 class Learner:
     def __init__(self, policy: Policy) -> None:
@@ -32,9 +30,8 @@ class Learner:
         count = self.recipe.updates_per_step
         rates = map(self.recipe.learning_rate_after, range((step - 1) * count, step * count))
         metrics = [self.update(batch, losses, rate) for rate in rates]
-        weight = max(_SMALLEST_AVERAGING_WEIGHT, 2 / (step + 1))
         for average, current in zip(self._average, self.policy.weights, strict=False):
-            average.lerp_(current.detach(), weight)
+            average.lerp_(current.detach(), 2 / (step + 1))  # Each step weighs as its number.
         # The first update sees the policy that played; only later ones can have left the clip.
         return metrics[0] | {"clip fraction": metrics[-1]["clip fraction"]}
 

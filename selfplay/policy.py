@@ -15,10 +15,10 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from agents import Decision, Reply
 from agents.local.building import ModeAgent, RoleAgent, mode_agent
 from agents.local.choosing import ChoosingAgent
-from agents.local.model import adapter_name, load_model
+from agents.local.model import load_model
 from agents.local.packing import Continuation
 from agents.local.scoring import Scorer
-from agents.local.settings import LocalModel
+from agents.local.settings import LocalModel, adapter_name
 from games import InputError
 from games.specs import validate
 from selfplay.experience import Experience
@@ -36,7 +36,7 @@ class Policy:
         self.recipe = recipe
         options = recipe.model_dump(include=_AGENT_OPTIONS | {"temperature"}, exclude_none=True)
         settings = validate(LocalModel, options, recipe.model)
-        if settings.roles or Path(settings.model, "adapter_config.json").is_file():
+        if settings.adapters:
             raise InputError(f"{recipe.model} is a LoRA adapter; merge it with `selfplay export`")
         # Small updates to bfloat16 weights round to nothing, so trained weights stay in float32.
         stored_as = recipe.dtype if recipe.lora_rank else "float32"
@@ -123,6 +123,7 @@ class Policy:
             r=recipe.lora_rank,
             lora_alpha=recipe.lora_alpha,
             target_modules="all-linear",
+            exclude_modules=self._lower_layers(),
             task_type="CAUSAL_LM",
         )
         first, *others = [adapter_name(number) for number in range(roles)] or ["default"]
@@ -132,6 +133,12 @@ class Policy:
             for name in others:
                 adapted.add_adapter(name, copy.deepcopy(adapted.peft_config[first]))
         return adapted.eval()
+
+    def _lower_layers(self) -> str | None:
+        """A pattern for the layers below the adapter, which the backward pass never reaches."""
+        depth = self.model.network.config.get_text_config().num_hidden_layers
+        lower = range(depth - (self.recipe.lora_layers or depth))
+        return rf"\D*\.({'|'.join(map(str, lower))})\..*" if lower else None
 
     def _member(self, role: str | None) -> ModeAgent:
         return self._agent.member(role or "") if isinstance(self._agent, RoleAgent) else self._agent

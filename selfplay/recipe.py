@@ -83,6 +83,7 @@ class Recipe(Options):
 
     lora_rank: int = Field(16, ge=0)
     lora_alpha: float = Field(32, gt=0)
+    lora_layers: int | None = Field(None, ge=1)
     adapter_per_role: bool = False
     updates_per_step: int = Field(3, ge=1)
     learning_rate: float = Field(3e-4, gt=0)

@@ -13,7 +13,6 @@ from arena.records import Fixture, Match, deal_seed, digest
 from arena.referee import Limits, Referee
 from arena.runner import play_in_order
 from arena.store import RunWriter
-from games.specs import validate
 from selfplay import checkpoints
 from selfplay.policy import Policy
 from selfplay.recipe import Recipe
@@ -79,7 +78,7 @@ class Rollouts:
 
     def _load(self, folder: Path) -> Agent:
         options = self.recipe.model_dump(include={"device", "dtype", "temperature", "batch_size"})
-        return validate(LocalModel, {"model": str(folder), **options}, folder.name).build()
+        return LocalModel.of_checkpoint(folder, **options).build()
 
 
 def pool_weights(rule: str, steps: list[int], metrics: dict[str, dict[int, float]]) -> list[float]:

@@ -24,7 +24,7 @@ from selfplay.rollouts import Rollouts
 from selfplay.trajectories import LEARNER, trajectories
 from selfplay.values import ValueHead
 from selfplay.warm_start import read_examples, warm_up
-from selfplay.watching import Watcher, describe_play
+from selfplay.watching import Watcher, advantages_by_match, describe_play
 
 Progress = Callable[[int, int, dict[str, float]], None]
 """Called with the step just done, the number of steps and that step's metrics."""
@@ -91,7 +91,6 @@ class _Trainer:
         recipe, policy, memory = self.recipe, learner.policy, self.memory
         policy.prepare(memory["frequent"])
         matches = self.rollouts.play(policy, step, run)
-        run.add_matches(matches[: recipe.stored_matches], step, rated=False)
         batch = trajectories(matches, recipe)
         rules = {game.spec: game.rules for game in self.rollouts.games}
         asked = Counter(
@@ -104,6 +103,9 @@ class _Trainer:
         advantages = spread_out(batch, self.estimator.estimate(batch, recipe, memory["estimator"]))
         if head:
             head.fit(advantages)
+        stored = matches[: recipe.stored_matches]
+        run.add_matches(stored, step, rated=False)
+        run.add_artefact("advantages", step, advantages_by_match(stored, batch, advantages))
         metrics = describe_play(matches, batch, advantages, name_games=len(rules) > 1)
 
         kept, advantages = refine(batch, advantages, recipe)

@@ -9,11 +9,9 @@ from random import Random
 from statistics import fmean
 from typing import Any
 
-import peft
-
 import games as game_library
 from agents import Agent, ContextOverflow
-from agents.local.model import adapter_name, load_model
+from agents.local.model import base_of, load_model
 from agents.local.replying import ReplyingAgent
 from agents.local.settings import LocalModel
 from arena import schedule
@@ -22,7 +20,6 @@ from arena.results import whole_deals
 from arena.runner import play_in_order
 from arena.store import open_run
 from games import GameInfo, InputError, Stopped
-from games.specs import validate
 from ratings.resampling import Tally
 from selfplay.questions import Question, read_questions
 
@@ -51,11 +48,9 @@ def transfer(
     seed: int = 0,
 ) -> list[Difference]:
     """Mean return in each game and accuracy on each file; by default the held-out games."""
-    if not Path(checkpoint).is_dir():
-        raise InputError(f"{checkpoint} is not a run or a checkpoint's folder")
     if min(deals, max_tokens, 1 if limit is None else limit) < 1:
         raise InputError("deals, limit and max_tokens must be at least 1")
-    trained = validate(LocalModel, {"model": str(checkpoint)}, str(checkpoint))
+    trained = LocalModel.of_checkpoint(checkpoint)
     recipe = _recipe_of(Path(trained.model))
     untrained = trained.model_copy(update={"model": base or _base_of(trained, recipe), "roles": ()})
     infos = [
@@ -89,9 +84,8 @@ def _recipe_of(folder: Path) -> dict[str, Any]:
 
 
 def _base_of(trained: LocalModel, recipe: dict[str, Any]) -> str:
-    adapter = Path(trained.model, adapter_name(0) if trained.roles else "")
-    if (adapter / "adapter_config.json").is_file():
-        return peft.PeftConfig.from_pretrained(adapter).base_model_name_or_path
+    if trained.adapters:
+        return base_of(trained)
     if "model" not in recipe:
         raise InputError(f"{trained.model} does not say what it was trained from; give --base")
     return recipe["model"]

@@ -40,6 +40,20 @@ def describe_play(
     return {name: fmean(values) for name, values in samples.items() if values}
 
 
+def advantages_by_match(
+    matches: Sequence[Match], batch: Batch, advantages: Sequence[ByTurn]
+) -> dict[str, list[float | None]]:
+    """Each turn's advantage, as a mean over its tokens; None for a turn that is not the model's."""
+    wanted = {id(turn) for match in matches for turn in match.turns}
+    found = {
+        id(turn): fmean(own)
+        for played, by_turn in zip(batch, advantages, strict=True)
+        for turn, own in zip(played.turns, by_turn, strict=True)
+        if id(turn) in wanted
+    }
+    return {match.id: [found.get(id(turn)) for turn in match.turns] for match in matches}
+
+
 class Watcher:
     """Writes metrics to the run and to TensorBoard, from `first_step` on."""
 

@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import agents
 import arena
+import games
 import selfplay
 from selfplay.objectives import OBJECTIVES, mirror
 from selfplay.recipe import Recipe
@@ -67,6 +68,30 @@ def test_the_run_holds_curves_matches_and_checkpoint_ratings(trained):
             cli("exploitability", "kuhn_poker", f"{spec},device=cpu", "--json").stdout
         )
         assert found["exploitability"] == pytest.approx(metrics["exploitability"][step], abs=1e-4)
+
+
+def test_the_run_holds_advantages_and_each_checkpoints_strategy(tiny_model, tmp_path):
+    plain = {"estimator": "none", "opponents": "random", "steps": 2}
+    selfplay.train("kuhn", tmp_path, model=tiny_model, **{**QUICK, **plain})
+    with arena.open_run(tmp_path) as run:
+        advantages, strategies = (
+            run.artefacts("advantages", 2),
+            run.artefacts("strategy/kuhn_poker"),
+        )
+        assert [len(stored) for stored in advantages.values()] == [8]
+        for match_id, by_turn in advantages[2].items():
+            match = run.match(match_id)
+            own = match.seats.index("policy")
+            assert by_turn == [match.returns[own] if t.seat == own else None for t in match.turns]
+        found = {step: games.exploitability("kuhn_poker", s) for step, s in strategies.items()}
+        assert found == pytest.approx(run.metrics()["exploitability"])
+
+
+def test_an_adapter_may_cover_only_the_last_layers(tiny_model, tmp_path):
+    selfplay.train("kuhn", tmp_path, model=tiny_model, **{**QUICK, "steps": 1}, lora_layers=1)
+    model = peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path / "final")
+    adapted = [name for name, _ in model.named_parameters() if "lora_" in name]
+    assert {name.split("layers.")[1][0] for name in adapted} == {"1"}
 
 
 def test_plain_peft_gives_the_checkpoints_probabilities(trained, tiny_model):

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from agents.local.choosing import ChoosingAgent
-from agents.local.model import LanguageModel, adapter_name, load_model
+from agents.local.model import LanguageModel, load_model
 from agents.local.replying import ReplyingAgent
-from agents.local.settings import LocalModel
+from agents.local.settings import LocalModel, adapter_name
 from agents.types import Decision, Reply
 from games.errors import unknown
 

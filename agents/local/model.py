@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 from jinja2 import TemplateError
 
-from agents.local.settings import LocalModel
+from agents.local.settings import LocalModel, adapter_name
 from agents.prompts import Message
 from agents.types import ContextOverflow
 from games import InputError
@@ -48,10 +47,6 @@ class LanguageModel:
         return (*tokens, self.tokenizer.eos_token_id)
 
 
-def adapter_name(number: int) -> str:
-    return f"role-{number}"
-
-
 def load_model(settings: LocalModel) -> LanguageModel:
     device = _device(settings.device)
     dtype = settings.dtype
@@ -59,7 +54,7 @@ def load_model(settings: LocalModel) -> LanguageModel:
         dtype = "bfloat16" if device.type == "cuda" else "float32"
     transformers.logging.disable_progress_bar()
     try:
-        network, tokenizer = _load_weights(settings.model, getattr(torch, dtype), settings.roles)
+        network, tokenizer = _load_weights(settings, getattr(torch, dtype))
     except Exception as error:  # The hub, safetensors and each architecture have their own errors.
         cause = " ".join(str(error).split())[:400]
         raise InputError(
@@ -78,24 +73,30 @@ def load_model(settings: LocalModel) -> LanguageModel:
     return model
 
 
-def _load_weights(source: str, dtype: torch.dtype, roles: Sequence[str] = ()) -> tuple[Any, Any]:
-    names = [adapter_name(number) for number in range(len(roles))]
-    adapter = Path(source, *names[:1])
-    if not (adapter / "adapter_config.json").is_file():
-        network = transformers.AutoModelForCausalLM.from_pretrained(
-            source, dtype=dtype, trust_remote_code=False
-        )
-        return network, transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+def base_of(settings: LocalModel) -> str:
+    """The whole model that the adapters, if there are any, belong on."""
+    if not settings.adapters:
+        return settings.model
     import peft
 
-    base, tokenizer = _load_weights(
-        peft.PeftConfig.from_pretrained(adapter).base_model_name_or_path, dtype
+    return peft.PeftConfig.from_pretrained(settings.adapters[0]).base_model_name_or_path
+
+
+def _load_weights(settings: LocalModel, dtype: torch.dtype) -> tuple[Any, Any]:
+    base, adapters = base_of(settings), settings.adapters
+    network = transformers.AutoModelForCausalLM.from_pretrained(
+        base, dtype=dtype, trust_remote_code=False
     )
-    adapted = peft.PeftModel.from_pretrained(base, adapter, *names[:1])
-    for name in names[1:]:
-        adapted.load_adapter(Path(source, name), name)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(base, trust_remote_code=False)
+    if not adapters:
+        return network, tokenizer
+    import peft
+
+    adapted = peft.PeftModel.from_pretrained(network, adapters[0], adapter_name(0))
+    for number, folder in enumerate(adapters[1:], start=1):
+        adapted.load_adapter(folder, adapter_name(number))
     # Merging saves a third of the time, but bfloat16 would round a small update away.
-    merge = dtype == torch.float32 and len(names) < 2
+    merge = dtype == torch.float32 and len(adapters) == 1
     return adapted.merge_and_unload() if merge else adapted.get_base_model(), tokenizer
 
 

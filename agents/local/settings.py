@@ -8,12 +8,17 @@ from pydantic import Field, model_validator
 
 from agents.settings import ModelSettings
 from agents.types import Agent
-from games.specs import file_digest
+from games import InputError
+from games.specs import file_digest, validate
 
 SETTINGS_FILE = "arena_agent.json"
 _REMEMBERED = {"mode", "system", "chat_template", "max_tokens", "roles"}
 
 Precision = Literal["auto", "float32", "bfloat16"]
+
+
+def adapter_name(number: int) -> str:
+    return f"role-{number}"
 
 
 class LocalModel(ModelSettings):
@@ -47,6 +52,18 @@ class LocalModel(ModelSettings):
             except (ValueError, AttributeError) as error:
                 raise ValueError(f"{file} is damaged: {error!r}") from None
         return {**remembered, **values, "model": str(folder.resolve())}
+
+    @classmethod
+    def of_checkpoint(cls, folder: str | Path, **options: Any) -> "LocalModel":
+        if not Path(folder).expanduser().is_dir():
+            raise InputError(f"{folder} is not a run or a checkpoint's folder")
+        return validate(cls, {"model": str(folder), **options}, str(folder))
+
+    @property
+    def adapters(self) -> list[Path]:
+        """The folder of each LoRA adapter; none for a whole model."""
+        folders = [Path(self.model, adapter_name(number)) for number in range(len(self.roles))]
+        return [f for f in folders or [Path(self.model)] if (f / "adapter_config.json").is_file()]
 
     def remember(self, folder: Path) -> None:
         """Write the mode and prompt settings beside a checkpoint's weights."""

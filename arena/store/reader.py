@@ -150,6 +150,11 @@ class Run:
             curves.setdefault(name, {})[step] = value
         return curves
 
+    def artefacts(self, name: str, step: int | None = None) -> dict[int, Any]:
+        """What training or evolution stored under `name`, by step: all of it, or that of one."""
+        query = "SELECT step, value FROM artefacts WHERE name = ?1 AND IFNULL(step = ?2, 1)"
+        return {at: json.loads(value) for at, value in sorted(self._rows(query, [name, step]))}
+
     def _matches(self, query: str, *parameters: object) -> Iterator[Match]:
         rows = self._rows(query, parameters)
         games, names = list(self.games()), list(self.agents())

@@ -48,6 +48,9 @@ CREATE INDEX replies_by_match ON replies (match, request);
 CREATE TABLE metrics (
     name TEXT NOT NULL, step INTEGER NOT NULL, value REAL NOT NULL, PRIMARY KEY (name, step)
 );
+CREATE TABLE artefacts (
+    name TEXT NOT NULL, step INTEGER NOT NULL, value TEXT NOT NULL, PRIMARY KEY (name, step)
+);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """

@@ -149,14 +149,18 @@ class RunWriter(Run):
         rows = [(name, step, value) for name, value in values.items()]
         self.write(lambda db: db.executemany("REPLACE INTO metrics VALUES (?, ?, ?)", rows))
 
+    def add_artefact(self, name: str, step: int, value: Any) -> None:
+        row = (name, step, to_json(value))
+        self.write(lambda db: db.execute("REPLACE INTO artefacts VALUES (?, ?, ?)", row))
+
     def drop_after(self, step: int) -> None:
         """Forget what training recorded after `step`."""
 
         def change(database: sqlite3.Connection) -> None:
             newer = "SELECT id FROM matches WHERE step > ?"
             database.execute(f"DELETE FROM transcripts WHERE id IN ({newer})", (step,))
-            database.execute("DELETE FROM matches WHERE step > ?", (step,))
-            database.execute("DELETE FROM metrics WHERE step > ?", (step,))
+            for table in ("matches", "metrics", "artefacts"):
+                database.execute(f"DELETE FROM {table} WHERE step > ?", (step,))
 
         self.write(change)
 
