@@ -90,5 +90,9 @@ class ApiModel(ModelSettings):
         return self.temperature == 0
 
     @property
+    def is_async(self) -> bool:
+        return True
+
+    @property
     def reply_limit(self) -> int:
         return self.max_completion_tokens or self.max_tokens or _ASSUMED_REPLY_TOKENS

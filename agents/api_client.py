@@ -29,6 +29,12 @@ _SHORTEST_SECRET = 8
 class ApiAgent:
     def __init__(self, settings: ApiModel, key: str) -> None:
         self.concurrency = settings.concurrency
+        self.rate_channel = (
+            settings.base_url,
+            settings.model,
+            settings.api_key_env,
+            self.concurrency,
+        )
         self.max_retries = settings.max_retries
         self._settings = settings
         self._key = key
@@ -42,7 +48,7 @@ class ApiAgent:
 
     async def _answer(self, decision: Decision) -> Reply:
         settings, started = self._settings, time.perf_counter()
-        messages = reply_messages(decision, settings.system)
+        messages = reply_messages(decision, settings.system_prompt)
         body = await self._post(
             {"model": settings.model, "messages": messages, **settings.sampling(), **settings.extra}
         )

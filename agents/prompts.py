@@ -20,6 +20,8 @@ def choose_messages(
 
 def reply_messages(decision: Decision, system: str | None = None) -> list[Message]:
     """The conversation so far, refused attempts and what was wrong with them included."""
+    if not decision.legal_moves:  # No turn of a game, but a request for free text.
+        return _opening(system, decision.text)
     parts = [decision.rules, decision.text, _task(decision)]
     messages = _opening(system, "\n\n".join(parts))
     for attempt in decision.refused:

@@ -3,13 +3,15 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from pydantic import model_validator
+from pydantic import field_validator
 
 from agents.types import Agent, Decision, Replies
 from games import GameInfo
 from games.specs import Options
+
+_LARGEST_CONTEXT = 1 << 20
 
 
 class AgentSettings(Options):
@@ -19,6 +21,7 @@ class AgentSettings(Options):
     """The field that the `ARGUMENT` of `KIND:ARGUMENT` fills."""
     operational: ClassVar[frozenset[str]] = frozenset()
     """Fields that may change without making it another agent."""
+    needs_terminal: ClassVar[bool] = False
 
     @abstractmethod
     def build(self) -> Agent: ...
@@ -31,9 +34,18 @@ class AgentSettings(Options):
         """JSON data, free of secrets, that changes when the agent's play would."""
         return self.model_dump(mode="json", exclude=set(self.operational), exclude_defaults=True)
 
+    def files(self) -> list[str]:
+        """The paths that `build` may read, which a worker on another machine needs copies of."""
+        return []
+
     @property
     def deterministic(self) -> bool:
         """Whether it always answers one position with one move."""
+        return False
+
+    @property
+    def is_async(self) -> bool:
+        """Whether it waits on a server. Such an agent stays with the runner."""
         return False
 
     @property
@@ -57,23 +69,34 @@ class Baseline(AgentSettings):
 
 
 class ModelSettings(AgentSettings):
-    """Options that all language models share. `system_file` is read into `system`."""
+    """Options that all language models share."""
 
     argument = "model"
 
     model: str
     system: str | None = None
-    system_file: Path | None = None
+    context: str | None = None
+    """Given as a file's path, and kept as its text."""
 
-    @model_validator(mode="before")
+    @field_validator("context", mode="before")
     @classmethod
-    def _read_system_file(cls, values: dict[str, Any]) -> dict[str, Any]:
-        if not (file := values.get("system_file")):
-            return values
-        if values.get("system"):
-            raise ValueError("give system or system_file, not both")
+    def _read_context(cls, file: Any) -> str | None:
+        path = Path(str(file)).expanduser()
         try:
-            system = Path(file).expanduser().read_text(encoding="utf-8-sig").strip()
+            if path.stat().st_size > _LARGEST_CONTEXT:
+                raise ValueError(f"{file} is larger than 1 MiB")
+            text = path.read_text(encoding="utf-8-sig")
         except (OSError, UnicodeError) as error:
-            raise ValueError(f"system_file {file} cannot be read as UTF-8 text: {error}") from None
-        return {**values, "system": system, "system_file": None}
+            raise ValueError(f"{file} cannot be read as UTF-8 text: {error}") from None
+        if "\0" in text:
+            raise ValueError(f"{file} is not UTF-8 text; save it as UTF-8")
+        return text.strip() or None
+
+    @property
+    def system_prompt(self) -> str | None:
+        return "\n\n".join(filter(None, [self.system, self.context])) or None
+
+    def as_writer(self, least_tokens: int) -> Self:
+        """The same model, set to answer a request in free text of some length."""
+        limits = self.model_dump(include={"max_tokens", "max_completion_tokens"}, exclude_none=True)
+        return self.model_copy(update={k: max(v, least_tokens) for k, v in limits.items()})

@@ -34,6 +34,8 @@ class Reply:
     """What a local model sampled, end token included."""
     cut_off: bool = False
     usage: Usage | None = None
+    log_probabilities: tuple[float, ...] | None = None
+    """Of each of `tokens`, as it was sampled."""
 
     @property
     def written(self) -> str:

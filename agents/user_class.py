@@ -1,6 +1,7 @@
 """`py:FILE:CLASS`: the user's own agent. Options go to its constructor."""
 
 import hashlib
+import inspect
 import re
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from pydantic import ConfigDict, field_validator
 from agents.settings import AgentSettings
 from agents.types import Agent
 from games import InputError
-from games.specs import file_digest, literal, load_object
+from games.specs import file_digest, literal, load_object, python_file
 
 _SECRET_NAME = re.compile(r"key|secret|password|token$|auth", re.IGNORECASE)
 
@@ -37,6 +38,13 @@ class UserClass(AgentSettings):
         if not callable(getattr(agent, "act", None)):
             raise InputError(f"py:{self.reference} has no act(decisions) method")
         return agent
+
+    def files(self) -> list[str]:
+        return [python_file(self.reference)]
+
+    @property
+    def is_async(self) -> bool:
+        return inspect.iscoroutinefunction(getattr(load_object(self.reference), "act", None))
 
     def identity(self) -> dict[str, Any]:
         file, _, name = self.reference.rpartition(":")

@@ -16,6 +16,9 @@ from games.errors import InputError, unknown
 
 _OPTION_START = re.compile(r"\s*[A-Za-z_][\w-]*\s*=")
 
+RELOCATED: dict[str, Path] = {}
+"""On a worker of a cluster: its copies of the user's files, by the paths that the user wrote."""
+
 
 class Options(BaseModel):
     """Settings that are checked once and never change."""
@@ -73,12 +76,22 @@ def literal(value: Any) -> Any:
         return value
 
 
+def locate(path: str) -> Path:
+    """Where a file or folder that the user named lies in this process."""
+    return RELOCATED.get(path) or Path(path).expanduser()
+
+
+def python_file(reference: str) -> str:
+    """The `FILE` of `FILE:NAME`."""
+    return reference.rpartition(":")[0]
+
+
 def load_object(reference: str) -> Any:
     """The object that `FILE:NAME` points to. This runs the file."""
     file, _, name = reference.rpartition(":")
     if not file or not name:
         raise InputError(f"py:{reference} must be written py:FILE:NAME")
-    path = Path(file).expanduser().resolve()
+    path = locate(file).resolve()
     if not path.is_file():
         raise InputError(f"py:{reference}: there is no file {file}")
     members = _run_file(path, file_digest(path))

@@ -1,38 +1,23 @@
 """Whether training carries over: a checkpoint and its base face the same deals and questions."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from random import Random
-from statistics import fmean
 from typing import Any
 
 import games as game_library
 from agents import Agent, ContextOverflow
-from agents.local.model import base_of, load_model
+from agents.local.model import load_model
 from agents.local.replying import ReplyingAgent
 from agents.local.settings import LocalModel
 from arena import schedule
 from arena.entrants import enter
-from arena.results import whole_deals
 from arena.runner import play_in_order
 from arena.store import open_run
-from games import GameInfo, InputError, Stopped
-from ratings.resampling import Tally
+from games import GameInfo, InputError
+from selfplay.pairing import Difference, paired, returns_by_deal
 from selfplay.questions import Question, read_questions
-
-
-@dataclass(frozen=True, slots=True)
-class Difference:
-    task: str
-    pairs: int
-    """Deals or questions that both were scored on."""
-    base: float
-    trained: float
-    interval: tuple[float, float] | None
-    """95%, of trained less base."""
 
 
 def transfer(
@@ -72,7 +57,7 @@ def transfer(
         scores.append(own | _accuracies(settings, files, max_tokens))
     ranges = {info.spec: info.return_range[1] - info.return_range[0] for info in infos}
     return [
-        _paired(task, scores[0][task], scores[1][task], ranges.get(task, 1)) for task in scores[0]
+        paired(task, scores[0][task], scores[1][task], ranges.get(task, 1)) for task in scores[0]
     ]
 
 
@@ -85,7 +70,7 @@ def _recipe_of(folder: Path) -> dict[str, Any]:
 
 def _base_of(trained: LocalModel, recipe: dict[str, Any]) -> str:
     if trained.adapters:
-        return base_of(trained)
+        return trained.base
     if "model" not in recipe:
         raise InputError(f"{trained.model} does not say what it was trained from; give --base")
     return recipe["model"]
@@ -93,12 +78,8 @@ def _base_of(trained: LocalModel, recipe: dict[str, Any]) -> str:
 
 def _returns(game: GameInfo, players: dict[str, Agent], deals: int, seed: int) -> dict[int, float]:
     table = ("model", *["opponent"] * (game.players - 1))
-    by_deal = defaultdict(list)
-    for match in whole_deals(
-        play_in_order(schedule.fixtures(game.spec, [table], range(deals), seed), players)
-    ):
-        by_deal[match.deal].append(match.returns[match.seats.index("model")])
-    return {deal: fmean(returns) for deal, returns in by_deal.items()}
+    fixtures = schedule.fixtures(game.spec, [table], range(deals), seed)
+    return returns_by_deal(play_in_order(fixtures, players), "model")
 
 
 def _accuracies(
@@ -124,18 +105,3 @@ def _accuracies(
             ]
         scores[file] = dict(enumerate(right))
     return scores
-
-
-def _paired(
-    task: str, base: dict[int, float], trained: dict[int, float], width: float
-) -> Difference:
-    shared = [key for key in base if key in trained]
-    if not shared:
-        raise Stopped(f"every deal of {task} was void for one of the models")
-    tally: Tally[str] = Tally()
-    for key in shared:
-        tally.add(key, task, trained[key] - base[key])
-    means = (fmean(scores[key] for key in shared) for scores in (base, trained))
-    return Difference(
-        task, len(shared), next(means), next(means), tally.means((-width, width))[task].interval
-    )

@@ -41,7 +41,7 @@ def test_the_request_and_the_record(server, tmp_path):
     server.respond = lambda _: completion("<answer>check</answer>", reasoning_content="Hm.")
     options = (
         f'temperature=0.7,max_tokens=50,reasoning_effort=low,extra={{"top_k": 5, "seed": 1}},'
-        f"system_file={prompt},price_in=2,price_out=10"
+        f"context={prompt},price_in=2,price_out=10"
     )
     reply = arena.play("kuhn_poker", [server.spec(options), "nash"]).turns[0].reply
     sent = dict(server.requests[0])

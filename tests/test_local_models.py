@@ -3,15 +3,19 @@ import math
 import peft
 import pytest
 import torch
+import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
 import agents
 import arena
 import games
+from agents.local.choosing import ChoosingAgent
+from agents.local.model import load_model
 from agents.local.packing import Choice, packs
 from agents.local.scoring import Scorer
 from agents.prompts import choose_messages
+from agents.registry import parse_spec
 from arena.referee import Limits
 from games.solvers import situations
 from tests.support import cli, first_decision, save_tiny_model, self_play
@@ -49,7 +53,8 @@ def scored(scorer, choices):
 
 
 def assert_packed_equals_plain(spec):
-    agent = agents.make(spec)
+    settings = parse_spec(spec).settings
+    agent = ChoosingAgent(load_model(settings), settings)  # Weights that no other agent shares.
     network, choices = agent.model.network, sample_choices(agent)
     torch.manual_seed(0)
     peft.get_peft_model(network, peft.LoraConfig(r=4, target_modules="all-linear"))
@@ -175,12 +180,48 @@ def test_a_written_reply_does_not_depend_on_its_batch(tiny_model, device):
     assert max(reply.usage.output_tokens for reply in together) == 12
 
 
+@pytest.mark.parametrize(
+    ("architecture", "overrides"),
+    [("llama", {}), ("mistral", {"sliding_window": 16}), ("mamba", {"state_size": 4})],
+)
+def test_replies_that_end_leave_the_batch(tmp_path, architecture, overrides):
+    folder = save_tiny_model(tmp_path, architecture=architecture, **overrides)
+    transformers.GenerationConfig(eos_token_id=list(range(0, 1000, 4))).save_pretrained(folder)
+    agent, sizes = agents.make(f"hf:{folder},mode=reply,max_tokens=9,device=cpu"), []
+    network = agent.model.network
+    hook = network.lm_head.register_forward_hook(lambda _, rows, __: sizes.append(len(rows[0])))
+    replies = agent.act([first_decision(g, s) for g in ("pig", "kuhn_poker") for s in range(4)])
+    hook.remove()
+    lengths = [len(reply.tokens) for reply in replies]
+    assert len(set(lengths)) > 2
+    assert sizes[1:] == [
+        sum(length > done for length in lengths) for done in range(1, max(lengths))
+    ]
+    for reply in replies:
+        ids = torch.tensor([agent.model.prompt_tokens(reply.prompt, 0) + reply.tokens[:-1]])
+        plain = network(ids).logits[0, -len(reply.tokens) :].log_softmax(1)
+        expected = plain[range(len(plain)), list(reply.tokens)].tolist()
+        assert reply.log_probabilities == pytest.approx(expected, abs=1e-3)
+
+
+def test_agents_on_the_same_weights_share_them(tiny_model, tmp_path):
+    (tmp_path / "advice.txt").write_bytes("\ufeffNever fold.\r\n".encode())
+    plain = agents.make(f"hf:{tiny_model}")
+    advised = agents.make(f"hf:{tiny_model},system=Be brief.,context={tmp_path}/advice.txt")
+    assert advised.model is plain.model
+    match = arena.play("kuhn_poker", [advised, plain])
+    assert match.turns[0].prompt.startswith("<|start|> system Be brief.\n\nNever fold. <|end|>")
+    assert "Never fold" not in match.turns[1].prompt
+
+
 def test_the_real_model_replies_as_transformers_would(real_model):
     agent = agents.make(f"hf:{real_model},mode=reply,max_tokens=8,temperature=0,dtype=float32")
     (reply,) = agent.act([first_decision("kuhn_poker")])
     network, tokenizer = agent.model.network, agent.model.tokenizer
     inputs = tokenizer(reply.prompt, return_tensors="pt").to(network.device)
-    written = network.generate(**inputs)[0, inputs.input_ids.shape[1] :]
+    written = network.generate(**inputs, do_sample=False, max_new_tokens=8)[
+        0, inputs.input_ids.shape[1] :
+    ]
     assert reply.text == tokenizer.decode(written, skip_special_tokens=True) != ""
 
 

@@ -10,6 +10,8 @@ from games import Stopped
 
 
 class Human(AgentSettings):
+    needs_terminal = True
+
     def build(self) -> "HumanAgent":
         return HumanAgent()
 

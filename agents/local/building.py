@@ -1,23 +1,36 @@
 """Puts a loaded model to play: in its mode, and with an adapter for each role if it has them."""
 
 from collections.abc import Sequence
+from weakref import WeakValueDictionary
+
+from jinja2 import TemplateError
 
 from agents.local.choosing import ChoosingAgent
 from agents.local.model import LanguageModel, load_model
 from agents.local.replying import ReplyingAgent
 from agents.local.settings import LocalModel, adapter_name
 from agents.types import Decision, Reply
-from games.errors import unknown
+from games.errors import InputError, unknown
 
 ModeAgent = ChoosingAgent | ReplyingAgent
 
+_in_use: WeakValueDictionary[tuple[object, ...], LanguageModel] = WeakValueDictionary()
+
 
 def build_agent(settings: LocalModel) -> "ModeAgent | RoleAgent":
-    model = load_model(settings)
+    """Agents that differ only in prompt, mode or sampling share one copy of the weights."""
+    loading = settings.device, settings.dtype, settings.chat_template, settings.roles
+    key = (settings.model, str(settings.identity()["model"]), *loading)
+    model = _in_use[key] = _in_use.get(key) or load_model(settings)
     return RoleAgent(model, settings) if settings.roles else mode_agent(model, settings)
 
 
 def mode_agent(model: LanguageModel, settings: LocalModel) -> ModeAgent:
+    if settings.system_prompt:
+        try:
+            model.prompt([{"role": role, "content": "text"} for role in ("system", "user")])
+        except TemplateError as error:
+            raise InputError(f"{settings.model!r} takes no system prompt: {error}") from error
     return (ChoosingAgent if settings.mode == "choose" else ReplyingAgent)(model, settings)
 
 

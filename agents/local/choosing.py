@@ -61,7 +61,7 @@ class ChoosingAgent:
     def _evaluate(self, questions: list[_Question]) -> None:
         self._known.update({q: (None, {q.moves[0]: 1.0}) for q in questions if len(q.moves) == 1})
         prompts = {
-            question: self.model.prompt(choose_messages(*question, self.settings.system))
+            question: self.model.prompt(choose_messages(*question, self.settings.system_prompt))
             for question in questions
             if len(question.moves) > 1
         }

@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 import transformers
-from jinja2 import TemplateError
 
 from agents.local.settings import LocalModel, adapter_name
 from agents.prompts import Message
 from agents.types import ContextOverflow
 from games import InputError
+from games.specs import RELOCATED
 
 Tokens = tuple[int, ...]
 
@@ -64,26 +64,11 @@ def load_model(settings: LocalModel) -> LanguageModel:
     if tokenizer.eos_token_id is None:
         raise InputError(f"the tokenizer of {settings.model!r} has no end-of-sequence token")
     chat = settings.chat_template and bool(tokenizer.chat_template)
-    model = LanguageModel(network.to(device).eval(), tokenizer, chat)
-    if settings.system:
-        try:
-            model.prompt([{"role": role, "content": "text"} for role in ("system", "user")])
-        except TemplateError as error:
-            raise InputError(f"{settings.model!r} takes no system prompt: {error}") from error
-    return model
-
-
-def base_of(settings: LocalModel) -> str:
-    """The whole model that the adapters, if there are any, belong on."""
-    if not settings.adapters:
-        return settings.model
-    import peft
-
-    return peft.PeftConfig.from_pretrained(settings.adapters[0]).base_model_name_or_path
+    return LanguageModel(network.to(device).eval(), tokenizer, chat)
 
 
 def _load_weights(settings: LocalModel, dtype: torch.dtype) -> tuple[Any, Any]:
-    base, adapters = base_of(settings), settings.adapters
+    base, adapters = str(RELOCATED.get(settings.base, settings.base)), settings.adapters
     network = transformers.AutoModelForCausalLM.from_pretrained(
         base, dtype=dtype, trust_remote_code=False
     )

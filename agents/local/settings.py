@@ -2,16 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from agents.settings import ModelSettings
 from agents.types import Agent
 from games import InputError
-from games.specs import file_digest, validate
+from games.specs import file_digest, locate, validate
 
 SETTINGS_FILE = "arena_agent.json"
+_ADAPTER_FILE = "adapter_config.json"
 _REMEMBERED = {"mode", "system", "chat_template", "max_tokens", "roles"}
 
 Precision = Literal["auto", "float32", "bfloat16"]
@@ -37,7 +38,7 @@ class LocalModel(ModelSettings):
     @model_validator(mode="before")
     @classmethod
     def _recall_checkpoint(cls, values: dict[str, Any]) -> dict[str, Any]:
-        folder = Path(values["model"]).expanduser()
+        folder = locate(str(values["model"]))
         if (folder / "run.db").is_file():
             if not (folder / "final").is_dir():
                 raise ValueError(f"the run {folder} has no final model; name a checkpoint of it")
@@ -62,13 +63,33 @@ class LocalModel(ModelSettings):
     @property
     def adapters(self) -> list[Path]:
         """The folder of each LoRA adapter; none for a whole model."""
-        folders = [Path(self.model, adapter_name(number)) for number in range(len(self.roles))]
-        return [f for f in folders or [Path(self.model)] if (f / "adapter_config.json").is_file()]
+        root = locate(self.model)
+        folders = [root / adapter_name(number) for number in range(len(self.roles))] or [root]
+        return [folder for folder in folders if (folder / _ADAPTER_FILE).is_file()]
+
+    @property
+    def base(self) -> str:
+        """The whole model that the adapters, if there are any, belong on."""
+        if not self.adapters:
+            return self.model
+        try:
+            config = json.loads((self.adapters[0] / _ADAPTER_FILE).read_text(encoding="utf-8"))
+            return str(config["base_model_name_or_path"])
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(f"{self.adapters[0] / _ADAPTER_FILE} is damaged: {error!r}") from None
+
+    def files(self) -> list[str]:
+        return [path for path in (self.model, self.base) if locate(path).is_dir()]
 
     def remember(self, folder: Path) -> None:
         """Write the mode and prompt settings beside a checkpoint's weights."""
         settings = self.model_dump_json(include=_REMEMBERED, indent=2)
         (folder / SETTINGS_FILE).write_text(settings, encoding="utf-8")
+
+    def as_writer(self, least_tokens: int) -> Self:
+        if self.roles:
+            raise InputError("a checkpoint with an adapter for each role can only play")
+        return super().as_writer(least_tokens).model_copy(update={"mode": "reply"})
 
     def build(self) -> Agent:
         from agents.local.building import build_agent

@@ -24,7 +24,11 @@ def to_json(value: Any) -> str:
 
 
 def reply_from(data: dict[str, Any]) -> Reply:
-    readers: dict[str, Any] = {"usage": lambda usage: Usage(**usage), "tokens": tuple}
+    readers: dict[str, Any] = {
+        "usage": lambda usage: Usage(**usage),
+        "tokens": tuple,
+        "log_probabilities": tuple,
+    }
     return Reply(**data | {key: read(data[key]) for key, read in readers.items() if key in data})
 
 

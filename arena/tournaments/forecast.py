@@ -58,7 +58,7 @@ def forecast(plan: Plan) -> Forecast:
         if limit := agent.settings.reply_limit:
             turns = round(sum(seats[game, agent.name] * n for game, (n, _) in per_seat.items()))
             read = round(sum(seats[game, agent.name] * n for game, (_, n) in per_seat.items()))
-            read += turns * estimate_tokens(getattr(agent.settings, "system", None) or "")
+            read += turns * estimate_tokens(getattr(agent.settings, "system_prompt", None) or "")
             cost = agent.settings.cost(read, turns * limit)
             spending[agent.name] = Spending(turns, read, turns * limit, cost)
     return Forecast(tables, spending)
@@ -80,6 +80,6 @@ def repeat_warnings(plan: Plan) -> list[str]:
 def _turns_and_tokens(game: GameInfo, plan: Plan) -> tuple[float, float]:
     meter = _PromptMeter()
     fixtures = schedule.fixtures(game.spec, [("",) * game.players], range(_SAMPLE_MATCHES), 0)
-    play_in_order(fixtures, {"": meter}, plan.limits)
+    play_in_order(fixtures, {"": meter}, plan.settings.limits)
     seats = _SAMPLE_MATCHES * game.players
     return meter.turns / seats, meter.tokens / seats
