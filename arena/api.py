@@ -8,8 +8,9 @@ import games as game_library
 from arena.entrants import Entrant, Entrants, enter
 from arena.records import Fixture, Match, deal_seed
 from arena.runner import play_in_order
+from arena.session import Progress, Standing
 from arena.tournaments.plan import make_plan
-from arena.tournaments.playing import Progress, Standing, play_plan
+from arena.tournaments.playing import play_plan
 from games import InputError
 
 

@@ -1,5 +1,6 @@
 """Agents as callers give them: a spec, or an object that is already built."""
 
+import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -17,6 +18,10 @@ class _Built(AgentSettings):
 
     def build(self) -> Agent:
         return self.agent
+
+    @property
+    def is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self.agent.act)
 
     def identity(self) -> dict[str, Any]:
         return {"class": type(self.agent).__qualname__}

@@ -3,25 +3,34 @@
 from dataclasses import dataclass
 
 from agents import Decision, Reply
-from arena.referee import Referee
+from arena.records import digest
+
+Answer = Reply | Exception
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
     """A decision on its way to an agent."""
 
-    referee: Referee
+    agent: str
     decision: Decision
     position: int
     """Its match's place in the schedule."""
+    moment: tuple[int, int] = (0, 0)
+    """The numbers of its turn and attempt."""
+
+    @property
+    def key(self) -> str:
+        # With the text, since an unseeded opponent may lead a resumed match somewhere else.
+        return digest(self.moment, self.decision.text, self.decision.legal_moves)
 
 
 class Ledger:
     """Remembers nothing and allows everything."""
 
-    def recall(self, request: Request) -> Reply | None:
-        """The reply that this request has had before."""
-        return None
+    def recall(self, match_id: str) -> dict[str, Reply]:
+        """The replies that an unfinished match has had before, by their requests' keys."""
+        return {}
 
     def record(self, request: Request, reply: Reply) -> None:
         """Called on arrival, from any thread, with each reply that reports its usage."""

@@ -9,9 +9,10 @@ from tempfile import TemporaryDirectory
 from agents.baselines.roshambo import THROWS, bot_names
 from arena.entrants import Entrant
 from arena.results import to_results, whole_deals
+from arena.session import Progress
 from arena.store import open_run
 from arena.tournaments.plan import make_plan
-from arena.tournaments.playing import Progress, play_plan
+from arena.tournaments.playing import play_plan
 from games import Stopped
 from ratings import mean_returns
 

@@ -36,6 +36,17 @@ def retire(env: Any) -> None:
         raise ValueError(f"step(None) must remove {agent}; call self._was_dead_step(action)")
 
 
+def voided(match: Match, error: BaseException, offender: int | None = None) -> Match:
+    """The match without a result. One that is void already keeps its first reason."""
+    if match.fault:
+        return match
+    fault: Fault = "error"
+    if isinstance(error, ServerFault | ContextOverflow):
+        fault = "server" if isinstance(error, ServerFault) else "context"
+    reason = f"{type(error).__name__}: {error}"[:1000]
+    return replace(match, outcome="void", returns=(), offender=offender, fault=fault, reason=reason)
+
+
 def _check_turn(text: object, info: dict[str, Any]) -> None:
     moves, view = info.get("moves"), info.get("view")
     if not (isinstance(moves, dict) and all(isinstance(name, str) for name in moves)):
@@ -81,7 +92,7 @@ class Referee:
         moves = info["moves"] or {games.SILENCE: 0}
         # No name enters the seed, so that renaming an agent changes none of its moves.
         stream = (fixture.seed, fixture.rotation, fixture.rollout, self.seat, *self.moment)
-        return Decision(
+        self._decision = Decision(
             match_id=self.id,
             game=fixture.game,
             seat=self.seat,
@@ -96,8 +107,11 @@ class Referee:
             refused=self._attempts,
             copy_state=self._copy_state,
         )
+        return self._decision
 
-    def submit(self, decision: Decision, reply: Reply) -> None:
+    def submit(self, reply: Reply) -> None:
+        """Answer the last `decision()`."""
+        decision = self._decision
         verdict = judge(reply, decision)
         self._attempts += (Attempt(reply, verdict.problem),)
         if verdict.problem and len(self._attempts) <= self._limits.retries:
@@ -116,14 +130,11 @@ class Referee:
         except Exception as error:
             self.void(error)
 
-    def void(self, error: BaseException, offender: int | None = None) -> None:
-        fault: Fault = "error"
-        if isinstance(error, ServerFault | ContextOverflow):
-            fault = "server" if isinstance(error, ServerFault) else "context"
+    def void(self, error: BaseException, offender: int | None = None) -> Match:
         if self._attempts:
             self._record_turn(tuple(self._info["moves"]), None, None)
-        self._returns = []
-        self._end("void", offender, f"{type(error).__name__}: {error}"[:1000], fault)
+        self.result = voided(self.result or self._end("void"), error, offender)
+        return self.result
 
     def _begin(self) -> None:
         env = self._env = games.make(self.fixture.game)
@@ -182,8 +193,7 @@ class Referee:
         outcome: Outcome,
         offender: int | None = None,
         reason: str | None = None,
-        fault: Fault | None = None,
-    ) -> None:
+    ) -> Match:
         fixture = self.fixture
         rewarded = zip(self._turns, self._turn_rewards, strict=True)
         self.result = Match(
@@ -200,6 +210,6 @@ class Referee:
             sides=tuple(self._sides),
             turns=tuple(replace(t, reward=reward) if reward else t for t, reward in rewarded),
             offender=offender,
-            fault=fault,
             reason=reason,
         )
+        return self.result

@@ -5,22 +5,26 @@ budget buys finished matches and not many beginnings.
 """
 
 import asyncio
+import copy
 import queue
 import threading
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Hashable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from random import Random
 from typing import Any, TypeVar
 
 from agents import Reply, ServerFault
 from arena.judging import as_replies
-from arena.ledger import Ledger, Request
+from arena.ledger import Answer, Ledger, Request
 from games import InputError, Stopped
 
 T = TypeVar("T")
-Arrival = tuple[Request, Reply | Exception | None]
+Arrival = tuple[Request, Answer | None]
 """None stands for a request that was not sent, because the run is stopping."""
+
+_Queue = asyncio.PriorityQueue[tuple[int, Request]]
 
 _DEFAULT_CONCURRENCY, _DEFAULT_MAX_RETRIES = 64, 8
 _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_RETRY_AFTER = 0.5, 20.0, 600.0
@@ -50,22 +54,25 @@ class RemoteAgents:
         self._agents = agents
         self._ledger = ledger
         self._arrivals: queue.SimpleQueue[Arrival] = queue.SimpleQueue()
-        self._queues: dict[str, asyncio.PriorityQueue[tuple[int, Request]]] = {
-            name: asyncio.PriorityQueue() for name in agents
+        # Agents that name the same `rate_channel` share its queue, and so its limit.
+        self._channels = {
+            name: getattr(agent, "rate_channel", name) for name, agent in agents.items()
         }
+        limits = {self._channels[name]: concurrency(agent) for name, agent in agents.items()}
+        self._queues: dict[Hashable, _Queue] = {c: asyncio.PriorityQueue() for c in limits}
         self._stopping = asyncio.Event()
-        self._down: set[str] = set()
-        self._answered = dict.fromkeys(agents, 0)
+        self._down: set[Hashable] = set()
+        self._answered = dict.fromkeys(limits, 0)
         self._jitter = Random()
         self._workers = [
-            asyncio.run_coroutine_threadsafe(self._work(name), _event_loop())
-            for name, agent in agents.items()
-            for _ in range(concurrency(agent))
+            asyncio.run_coroutine_threadsafe(self._work(self._queues[channel]), _event_loop())
+            for channel, limit in limits.items()
+            for _ in range(limit)
         ]
 
     def send(self, request: Request) -> None:
         self.outstanding += 1
-        waiting = self._queues[request.referee.agent]
+        waiting = self._queues[self._channels[request.agent]]
         _event_loop().call_soon_threadsafe(waiting.put_nowait, (request.position, request))
 
     def collect(self, wait: bool) -> list[Arrival]:
@@ -90,12 +97,12 @@ class RemoteAgents:
         for waiting in self._queues.values():
             await waiting.join()
 
-    async def _work(self, name: str) -> None:
+    async def _work(self, waiting: _Queue) -> None:
         while True:
-            _, request = await self._queues[name].get()
-            answer: Reply | Exception | None = None
+            _, request = await waiting.get()
+            answer: Answer | None = None
             try:
-                answer = await self._ask(name, request)
+                answer = await self._ask(request)
                 if isinstance(answer, Reply) and answer.usage:
                     self._ledger.record(request, answer)
             except Exception as error:
@@ -103,29 +110,30 @@ class RemoteAgents:
                 self._stopping.set()
             finally:
                 self._arrivals.put((request, answer))
-                self._queues[name].task_done()
+                waiting.task_done()
 
-    async def _ask(self, name: str, request: Request) -> Reply | Exception | None:
-        agent, decision = self._agents[name], request.decision
-        answered_before = self._answered[name]
+    async def _ask(self, request: Request) -> Answer | None:
+        agent, channel = self._agents[request.agent], self._channels[request.agent]
+        answered_before = self._answered[channel]
         retries_left = getattr(agent, "max_retries", _DEFAULT_MAX_RETRIES)
         pause = _FIRST_PAUSE
         while not (self._stopping.is_set() or self._ledger.exhausted()):
+            # A fault must not use up the decision's generator.
+            decision = replace(request.decision, rng=copy.copy(request.decision.rng))
             try:
                 (reply,) = as_replies(await agent.act([decision]), [decision])
             except (InputError, Stopped):
                 raise
             except ServerFault as fault:
-                if not retries_left and self._answered[name] == answered_before:
+                if not retries_left and self._answered[channel] == answered_before:
                     # Until it answers again, its other requests get one try and not minutes each.
-                    self._down.add(name)
+                    self._down.add(channel)
                 wished = min(fault.retry_after or 0.0, _LONGEST_RETRY_AFTER)
-                if not retries_left or name in self._down:
+                if not retries_left or channel in self._down:
                     await self._rest(wished)  # The next request owes the server this wait too.
                     return fault
                 await self._rest(max(wished, pause * self._jitter.uniform(0.5, 1)))
                 retries_left, pause = retries_left - 1, min(2 * pause, _LONGEST_PAUSE)
-                decision = request.referee.decision()  # A fault must not use up its generator.
             except asyncio.CancelledError:
                 if self._stopping.is_set():
                     raise
@@ -133,8 +141,8 @@ class RemoteAgents:
             except Exception as error:
                 return error
             else:
-                self._answered[name] += 1
-                self._down.discard(name)
+                self._answered[channel] += 1
+                self._down.discard(channel)
                 return reply
         return None
 

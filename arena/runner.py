@@ -1,25 +1,24 @@
-"""The one runner. It keeps many matches in flight and hands each agent its waiting decisions.
+"""The one runner. It keeps many matches in flight, in one hall or in one for each worker.
 
-Plain agents take turns in a fixed order, each with a whole batch, so that their batches repeat
-from run to run. Async agents are served in the background.
+Halls are visited in a fixed order, so that the same matches meet in them from run to run. Async
+agents are served from here, in the background: their limits and the budget hold for all halls.
 """
 
 import inspect
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, count, islice
 
-from agents import Agent, Reply
-from arena.judging import as_replies
-from arena.ledger import Ledger, Request
+from agents import Agent
+from arena.hall import Hall, HallLost, Orders, Report, Venue, after_end_hooks, call_hooks
+from arena.ledger import Ledger
 from arena.records import Fixture, Match
 from arena.referee import Limits, Referee
-from arena.remote import RemoteAgents, concurrency, wait_for
-from games import InputError, Stopped
+from arena.remote import RemoteAgents, concurrency
+from games import Stopped
 
-_IN_FLIGHT = 256
+IN_FLIGHT, IN_FLIGHT_UNSTORED = 256, 1024
 
 
 def play_matches(
@@ -27,12 +26,19 @@ def play_matches(
     agents: Mapping[str, Agent],
     limits: Limits | None = None,
     ledger: Ledger | None = None,
-    in_flight: int = _IN_FLIGHT,
+    in_flight: int = IN_FLIGHT,
+    halls: Sequence[Venue] = (),
 ) -> Generator[list[Match], None, None]:
-    """Yield matches as they end, a few at a time. Stop early if the budget is spent."""
-    runner = _Runner(agents, limits or Limits(), ledger or Ledger())
+    """Yield matches as they end, a few at a time. Stop early if the budget is spent.
+
+    Given `halls` in other processes, which have the plain agents, `agents` are the async ones.
+    """
+    limits, ledger = limits or Limits(), ledger or Ledger()
+    served = {name: a for name, a in agents.items() if inspect.iscoroutinefunction(a.act)}
+    plain = {name: agent for name, agent in agents.items() if name not in served}
+    runner = _Runner(served, halls or [Hall(plain, limits, ledger)], limits, ledger)
     try:
-        yield from runner.run(runner.lanes(fixtures, in_flight))
+        yield from runner.run(runner.lanes(fixtures, in_flight * len(runner.desks)))
     finally:
         runner.remote.close()
 
@@ -40,14 +46,16 @@ def play_matches(
 def play_in_order(
     fixtures: Iterable[Fixture], agents: Mapping[str, Agent], limits: Limits | None = None
 ) -> list[Match]:
-    """All the matches, in the order of their fixtures."""
     schedule = list(fixtures)
-    ended = play_matches(schedule, agents, limits, in_flight=1024)
+    return in_order(schedule, play_matches(schedule, agents, limits, None, IN_FLIGHT_UNSTORED))
+
+
+def in_order(schedule: Sequence[Fixture], ended: Iterable[list[Match]]) -> list[Match]:
     by_id = {match.id: match for matches in ended for match in matches}
     return [by_id[fixture.id] for fixture in schedule]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Lane:
     """The matches that wait on the same servers. A slow server can fill only its own lanes."""
 
@@ -55,15 +63,27 @@ class _Lane:
     room: int
 
 
+@dataclass(slots=True, eq=False)
+class _Desk:
+    """What the runner knows of one hall."""
+
+    hall: Venue
+    playing: dict[int, tuple[Fixture, _Lane]] = field(default_factory=dict)
+    orders: Orders = field(default_factory=Orders)
+    wait: Callable[[], Report] | None = None
+    has_work: bool = False
+
+
 class _Runner:
-    def __init__(self, agents: Mapping[str, Agent], limits: Limits, ledger: Ledger) -> None:
-        self.agents, self.limits, self.ledger = agents, limits, ledger
-        self.served = {n: a for n, a in agents.items() if inspect.iscoroutinefunction(a.act)}
-        self.remote = RemoteAgents(self.served, ledger)
-        self.waiting: dict[str, list[Request]] = {n: [] for n in agents if n not in self.served}
-        self.metered: set[str] = set()
-        self.lane_at: dict[int, _Lane] = {}
+    def __init__(
+        self, served: Mapping[str, Agent], halls: Sequence[Venue], limits: Limits, ledger: Ledger
+    ) -> None:
+        self.served, self.limits, self.ledger = served, limits, ledger
+        self.remote = RemoteAgents(served, ledger)
+        self.desks = [_Desk(hall) for hall in halls]
         self.ended: list[Match] = []
+        # A match that is played again comes first, and takes no answer meant for its last try.
+        self.spare_positions = count(-1, -1)
 
     def lanes(self, fixtures: Iterable[Fixture], in_flight: int) -> list[_Lane]:
         if not self.served:
@@ -72,102 +92,79 @@ class _Runner:
         for position, fixture in enumerate(fixtures):
             groups[frozenset(self.served.keys() & fixture.seats)].append((position, fixture))
         return [
-            _Lane(iter(group), max([in_flight, *(2 * concurrency(self.agents[n]) for n in names)]))
+            _Lane(iter(group), max([in_flight, *(2 * concurrency(self.served[n]) for n in names)]))
             for names, group in groups.items()
         ]
 
     def run(self, lanes: list[_Lane]) -> Iterator[list[Match]]:
-        while True:
-            busy = not self.ledger.exhausted() and self.admit(lanes)
-            for name in self.waiting:
-                busy |= self.serve(name)
+        busy = True
+        while busy or self.remote.outstanding:
             for request, answer in self.remote.collect(wait=not busy):
-                busy = True
-                self.settle(request, answer)
-            if self.ended:
-                ended, self.ended = self.ended, []
-                yield ended
+                for desk in self.desks:
+                    if answer is not None and request.position in desk.playing:
+                        desk.orders.answers[request.position] = answer
+            busy = False
+            for desk in list(self.desks):
+                busy |= self.visit(desk, lanes)
+                if self.ended:
+                    ended, self.ended = self.ended, []
+                    yield ended
             if self.remote.failure:
                 raise self.remote.failure
-            if not busy:
-                return
 
-    def admit(self, lanes: list[_Lane]) -> bool:
-        entering = [(*entry, lane) for lane in lanes for entry in islice(lane.fixtures, lane.room)]
-        for position, fixture, lane in sorted(entering, key=lambda entry: entry[0]):
-            lane.room -= 1
-            self.lane_at[position] = lane
-            referee = Referee(fixture, self.limits)
-            self.call_hooks(referee, "start")
-            self.route(referee, position)
-        return bool(entering)
-
-    def route(self, referee: Referee, position: int) -> None:
-        """Take a match to its next agent, through any replies that the ledger already has."""
-        while referee.result is None:
-            request = Request(referee, referee.decision(), position)
-            if reply := self.ledger.recall(request):
-                referee.submit(request.decision, reply)
-                continue
-            if referee.agent in self.served:
-                self.remote.send(request)
-            else:
-                self.waiting[referee.agent].append(request)
-            return
-        self.call_hooks(referee, "end")
-        self.lane_at.pop(position).room += 1
-        self.ended.append(referee.result)
-
-    def serve(self, name: str) -> bool:
-        """Give a plain agent one batch."""
-        waiting = self.waiting[name]
-        if not waiting or (name in self.metered and self.ledger.exhausted()):
-            return False
-        size = getattr(self.agents[name], "batch_size", len(waiting))
-        waiting.sort(key=lambda request: request.position)
-        batch, self.waiting[name] = waiting[:size], waiting[size:]
-        for request, answer in zip(batch, self.ask(name, batch), strict=True):
-            self.settle(request, answer)
-        return True
-
-    def ask(self, name: str, batch: list[Request]) -> list[Reply | Exception]:
-        decisions = [request.decision for request in batch]
+    def visit(self, desk: _Desk, lanes: list[_Lane]) -> bool:
+        """End a hall's round and start its next. Returns whether anything happened."""
+        was_busy = desk.wait is not None
         try:
-            replies = as_replies(self.agents[name].act(decisions.copy()), decisions)
-        except (InputError, Stopped):
-            raise
-        except Exception as error:
-            if len(batch) == 1:
-                return [error]
-            # Halve the batch until only the matches at fault are void.
-            fresh = [Request(r.referee, r.referee.decision(), r.position) for r in batch]
-            half = len(fresh) // 2
-            return self.ask(name, fresh[:half]) + self.ask(name, fresh[half:])
-        for request, reply in zip(batch, replies, strict=True):
-            if reply.usage:
-                self.metered.add(name)
-                self.ledger.record(request, reply)
-        return list(replies)
+            if desk.wait:
+                self.receive(desk, desk.wait())
+        except HallLost as loss:
+            self.give_up(desk, loss)
+            return True
+        if not self.ledger.exhausted():
+            self.admit(lanes)
+        orders, desk.orders, desk.wait = desk.orders, Orders(), None
+        if desk.has_work or orders.entering or orders.answers:
+            desk.wait = desk.hall.start_round(orders)
+            if isinstance(desk.hall, Hall):  # It is over already, and its results should not wait.
+                self.receive(desk, desk.wait())
+                desk.wait = None
+            return True
+        return was_busy or bool(self.ended)
 
-    def settle(self, request: Request, answer: Reply | Exception | None) -> None:
-        if answer is None:
-            return
-        if isinstance(answer, Exception):
-            request.referee.void(answer, request.decision.seat)
-        else:
-            request.referee.submit(request.decision, answer)
-        self.route(request.referee, request.position)
-
-    def call_hooks(self, referee: Referee, hook_name: str) -> None:
-        for seat, name in enumerate(referee.fixture.seats):
-            if (hook := getattr(self.agents[name], hook_name, None)) is None:
+    def admit(self, lanes: list[_Lane]) -> None:
+        entering = [(*entry, lane) for lane in lanes for entry in islice(lane.fixtures, lane.room)]
+        entering.sort(key=lambda entry: entry[0])
+        # Neighbours stay together: they share most of their prompts, and all seatings of a deal.
+        level = (len(entering) + sum(len(d.playing) for d in self.desks)) / len(self.desks)
+        for position, fixture, lane in entering:
+            if failure := self.served and call_hooks(self.served, fixture):
+                referee = Referee(fixture, self.limits)
+                self.ended.append(after_end_hooks(self.served, referee.void(*failure)))
                 continue
-            arguments: list[Any] = [referee.id, seat]
-            if hook_name == "end" and referee.result:
-                arguments.append(referee.result.returns[seat] if referee.result.returns else None)
-            try:
-                if inspect.iscoroutine(called := hook(*arguments)):
-                    wait_for(called)
-            except Exception as error:
-                if referee.result is None or referee.result.outcome != "void":
-                    referee.void(error, seat)
+            desk = next(desk for desk in self.desks if len(desk.playing) < level)
+            lane.room -= 1
+            desk.playing[position], desk.orders.entering[position] = (fixture, lane), fixture
+            if recalled := self.ledger.recall(fixture.id):
+                desk.orders.recalled[position] = recalled
+
+    def receive(self, desk: _Desk, report: Report) -> None:
+        desk.has_work = report.has_work
+        for request in report.requests:
+            self.remote.send(request)
+        for position, match in report.ended.items():
+            desk.playing.pop(position)[1].room += 1
+            self.ended.append(after_end_hooks(self.served, match) if self.served else match)
+
+    def give_up(self, desk: _Desk, loss: HallLost) -> None:
+        """Hand a dead hall's matches to the others."""
+        self.desks.remove(desk)
+        if not self.desks:
+            raise Stopped(f"every worker has died; the last because {loss}")
+        returning = defaultdict(list)
+        for fixture, lane in desk.playing.values():
+            call_hooks(self.served, Referee(fixture, self.limits).void(loss))
+            returning[lane].append((next(self.spare_positions), fixture))
+        for lane, fixtures in returning.items():
+            lane.fixtures = chain(fixtures, lane.fixtures)
+            lane.room += len(fixtures)

@@ -123,7 +123,9 @@ def wait_until(condition, process, seconds=180):
     deadline = time.monotonic() + seconds
     while not condition():
         assert process.poll() is None, "the process ended early"
-        assert time.monotonic() < deadline, "the process never got there"
+        if time.monotonic() > deadline:
+            process.kill()
+            raise TimeoutError("the process never got there")
         time.sleep(0.01)
 
 

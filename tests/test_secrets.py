@@ -17,7 +17,7 @@ def reach(game, seed, moves):
         decision = referee.decision()
         if referee.result or move not in decision.legal_moves:
             return None
-        referee.submit(decision, Reply(move, message))
+        referee.submit(Reply(move, message))
     return None if referee.result else referee
 
 

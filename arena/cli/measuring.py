@@ -58,7 +58,7 @@ def population(
     Example: arena population roshambo:greenberg
     """
     import arena
-    from arena.cli.tournament import progress_bar
+    from arena.cli.showing import progress_bar
     from arena.reports.terminal import say
 
     with progress_bar() as progress:

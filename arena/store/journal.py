@@ -1,11 +1,11 @@
 """Paid replies, stored as they arrive, so that a resumed run buys none of them twice."""
 
 import json
+from collections.abc import Sequence
 
 from agents import Reply
 from agents.registry import AgentSpec
 from arena.ledger import Ledger, Request
-from arena.records import digest
 from arena.store.encoding import reply_from, to_json
 from arena.store.writer import RunWriter
 
@@ -16,7 +16,7 @@ class Journal(Ledger):
     def __init__(
         self,
         run: RunWriter,
-        agents: list[AgentSpec],
+        agents: Sequence[AgentSpec],
         max_cost: float | None,
         max_tokens: int | None,
     ) -> None:
@@ -33,21 +33,21 @@ class Journal(Ledger):
         self.tokens = int(tokens)
         self._unsettled = {m for (m,) in run.read("SELECT match FROM replies WHERE reply NOTNULL")}
 
-    def recall(self, request: Request) -> Reply | None:
-        if request.referee.id not in self._unsettled:
-            return None
-        query = "SELECT reply FROM replies WHERE match = ? AND request = ? AND reply NOTNULL"
-        found = self._run.read(query, request.referee.id, _key(request))
-        return reply_from(json.loads(found[0][0])) if found else None
+    def recall(self, match_id: str) -> dict[str, Reply]:
+        if match_id not in self._unsettled:
+            return {}
+        query = "SELECT request, reply FROM replies WHERE match = ? AND reply NOTNULL"
+        return {key: reply_from(json.loads(text)) for key, text in self._run.read(query, match_id)}
 
     def record(self, request: Request, reply: Reply) -> None:
-        usage, referee = reply.usage, request.referee
+        usage, match_id = reply.usage, request.decision.match_id
         assert usage is not None
         spent = (int(usage.input_tokens), int(usage.output_tokens), usage.cost)
-        row = (referee.id, _key(request), referee.agent, *spent, to_json(reply))
+        row = (match_id, request.key, request.agent, *spent, to_json(reply))
         with self._run.thread_lock:
             self.cost += usage.cost or 0.0
             self.tokens += usage.input_tokens + usage.output_tokens
+            self._unsettled.add(match_id)
             self._run.write(
                 lambda db: db.execute("INSERT INTO replies VALUES (?,?,?,?,?,?,?)", row)
             )
@@ -56,8 +56,3 @@ class Journal(Ledger):
         return (self._max_cost is not None and self.cost >= self._max_cost) or (
             self._max_tokens is not None and self.tokens >= self._max_tokens
         )
-
-
-def _key(request: Request) -> str:
-    # With the text, since an unseeded opponent may lead a resumed match somewhere else.
-    return digest(request.referee.moment, request.decision.text, request.decision.legal_moves)

@@ -106,6 +106,19 @@ class RunWriter(Run):
         seated = {name for (text,) in lineups for name in encoding.table_from(text, names)}
         return seated | {name for (name,) in self.read("SELECT DISTINCT agent FROM replies")}
 
+    def check_command(self, command: str) -> None:
+        if (stored := self.settings().get("command", command)) != command:
+            raise InputError(f"{self.folder} holds a run of `{stored}`; choose another --out")
+
+    def check_same_settings(self, settings: Mapping[str, Any]) -> None:
+        stored = self.settings()
+        for key, value in json.loads(to_json(settings)).items():
+            if (before := stored.get(key, value)) != value:
+                raise InputError(
+                    f"{self.folder} was started with {key} = {before!r}, not {value!r}. "
+                    "Use the same settings to continue it, or choose another --out."
+                )
+
     def check_same_game(self, game: GameInfo) -> None:
         if (stored := self.games().get(game.spec, game)).version != game.version:
             raise InputError(
@@ -130,8 +143,9 @@ class RunWriter(Run):
         """Store matches, in place of any earlier ones with their ids."""
         rows, transcripts, settled = [], [], []
         for match in matches:
-            match_id = match.id
-            rows.append((match_id, *self._place(match), step, rated, *self._result(match)))
+            # A given position favours one seat, and is no fair deal.
+            match_id, counts = match.id, rated and not match.prefix
+            rows.append((match_id, *self._place(match), step, counts, *self._result(match)))
             transcript = {"prefix": match.prefix, "reason": match.reason, "turns": match.turns}
             transcripts.append((match_id, zlib.compress(to_json(transcript).encode(), 3)))
             if match.outcome != "void":

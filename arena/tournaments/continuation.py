@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from arena.placement import Placement
 from arena.store import RunWriter
 from arena.tournaments.plan import Plan
 from games import InputError
@@ -12,8 +13,7 @@ _FIXED_SETTINGS = ("seed", "retries", "max_turns")
 
 def check_continues(run: RunWriter, plan: Plan) -> None:
     stored, agents, busy = run.settings(), run.agents(), run.agents_with_records()
-    if stored.get("command", "tournament") != "tournament":
-        raise InputError(f"{run.folder} holds a training run; choose another --out")
+    run.check_command("tournament")
     for key in _FIXED_SETTINGS:
         if busy and stored[key] != (value := getattr(plan.settings, key)):
             raise InputError(
@@ -41,7 +41,7 @@ def enter_plan(run: RunWriter, plan: Plan) -> Plan:
         run.add_game(game)
     for entrant in plan.agents:
         run.add_agent(entrant.name, entrant.identity())
-    settings = plan.settings.model_dump(exclude={"retry_void"})
+    settings = plan.settings.model_dump(exclude={"retry_void", *Placement.model_fields})
     run.save_settings({"command": "tournament", "games": list(run.games()), **settings})
     return plan.in_order_of(list(run.agents()))
 

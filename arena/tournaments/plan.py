@@ -12,28 +12,22 @@ from agents.registry import AgentSpec, parse_spec
 from arena import schedule
 from arena.entrants import Entrants, enter_all
 from arena.records import Fixture
-from arena.referee import Limits
+from arena.session import Conditions
 from arena.toml_file import read_toml
 from games import GameInfo, InputError
 from games.errors import unknown
-from games.specs import Options, validate
+from games.specs import validate
 
 MOST_MATCHES = 10_000_000
 MOST_AGENTS = 100
 
 
-class Settings(Options):
+class Settings(Conditions):
     """docs/tournaments.md explains each key."""
 
     deals: int = Field(100, ge=1, le=MOST_MATCHES)
-    seed: int = 0
     schedule: Literal["round-robin", "field", "adaptive"] = "round-robin"
     tolerance: float = Field(25, gt=0, le=1000)
-    retries: int = Field(1, ge=0, le=20)
-    max_turns: int = Field(Limits().max_turns, ge=1)
-    max_cost: float | None = Field(None, ge=0)
-    max_tokens: int | None = Field(None, ge=0)
-    retry_void: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,10 +36,6 @@ class Plan:
     agents: list[AgentSpec]
     settings: Settings
     tables: dict[str, list[schedule.Table]]
-
-    @property
-    def limits(self) -> Limits:
-        return Limits(self.settings.retries, self.settings.max_turns)
 
     def match_count(self, game: str) -> int:
         """For an adaptive schedule, the most that it may play."""
@@ -84,8 +74,7 @@ def make_plan(game_specs: str | list[str], agents: Entrants, options: Mapping[st
     for entrant in entrants:
         for game in infos:
             entrant.check(game)
-        if settings.max_cost is not None and entrant.settings.cost(1, 1) is None:
-            raise InputError(f"a cost limit needs price_in and price_out for {entrant.name}")
+        settings.check(entrant)
     names = [entrant.name for entrant in entrants]
     plan = Plan(infos, entrants, settings, {g.spec: _tables(g, names, settings) for g in infos})
     if sum(map(plan.match_count, plan.tables)) > MOST_MATCHES:

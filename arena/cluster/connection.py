@@ -1,0 +1,106 @@
+"""Joins a Ray cluster, or starts a local Ray that talks to nothing beyond this machine."""
+
+import logging
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+from urllib.parse import urlsplit
+
+import ray
+from ray._private import ray_constants
+from ray._private.node import Node
+
+from arena.placement import Placement
+from games import InputError
+
+_LOCAL_ENVIRONMENT = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this keeps Ray on loopback.
+    "RAY_USAGE_STATS_ENABLED": "0",
+}
+_QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+_SECONDS_TO_CONNECT, SECONDS_TO_START = 5, 120
+
+
+@dataclass
+class _Connection:
+    address: str | None
+    empty_folder: TemporaryDirectory[str]
+
+
+_ours: _Connection | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    """What each of a job's actors asks Ray for."""
+
+    cpus: float
+    gpus: float
+    same_machine: bool
+    """Whether Ray was started here, so that its actors can read this process's files."""
+
+    @property
+    def threads(self) -> int:
+        return max(1, int(self.cpus))
+
+
+def connect(placement: Placement, actors: int) -> Share:
+    """Ray stays up for later jobs. One that the caller has initialised is used as it is."""
+    global _ours
+    address = placement.ray_address
+    if _ours and (_ours.address != address or not ray.is_initialized()):
+        ray.shutdown()
+        _ours = None
+    if not ray.is_initialized():
+        # Workers import from Ray's starting folder first, where a user's agents.py would hide ours.
+        folder = TemporaryDirectory(prefix="arena-")
+        # And this listener would print to standard output, among the results.
+        with chdir(folder.name), patch("ray._private.worker.listen_error_messages"):
+            _join(address) if address else _start_here()
+        _ours = _Connection(address, folder)
+    if _ours is None or address:
+        return Share(placement.worker_cpus or 1, placement.worker_gpus, same_machine=False)
+    has = ray.cluster_resources()
+    fair = has["CPU"] // actors or int(100 * has["CPU"] / actors) / 100
+    share = Share(placement.worker_cpus or fair, placement.worker_gpus, same_machine=True)
+    for name, each in (("CPU", share.cpus), ("GPU", share.gpus)):
+        if round(each * actors, 3) > has.get(name, 0):
+            raise InputError(
+                f"{actors} processes with {each:g} {name}s each do not fit this machine's "
+                f"{has.get(name, 0):g}"
+            )
+    return share
+
+
+def _start_here() -> None:
+    with kept_to_this_machine():
+        ray.init("local", include_dashboard=False, **_QUIET)
+
+
+@contextmanager
+def kept_to_this_machine() -> Iterator[None]:
+    """A Ray node that starts within this listens on loopback, and asks no outside address."""
+    with (
+        patch.dict(os.environ, _LOCAL_ENVIRONMENT),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        # This server asks cloud metadata addresses at its start, and no option turns that off.
+        patch.object(Node, "start_api_server"),
+    ):
+        yield
+
+
+def _join(address: str) -> None:
+    try:
+        if address != "auto":
+            # Ray itself would go on trying for minutes.
+            parts = urlsplit(address if "//" in address else f"//{address}")
+            if not (parts.hostname and parts.port):
+                raise ValueError("write it as HOST:PORT, or auto")
+            socket.create_connection((parts.hostname, parts.port), _SECONDS_TO_CONNECT).close()
+        ray.init(address, **_QUIET)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(f"cannot join a Ray cluster at {address}: {error}") from error

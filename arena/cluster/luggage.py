@@ -1,0 +1,81 @@
+"""Carries the user's files to workers, through the object store and no shared file system."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import Any
+
+import ray
+
+from games.specs import RELOCATED, locate
+
+_OUR_PACKAGES = {"agents", "arena", "games", "ratings", "selfplay"}
+_MODEL_FILES = {".bin", ".jinja", ".json", ".model", ".safetensors", ".tiktoken", ".txt"}
+
+
+@dataclass(frozen=True, slots=True)
+class _Parcel:
+    name: str
+    """The file within the parcel that the user's path means; empty if it means the folder."""
+    files: dict[str, Any]
+
+
+@dataclass(slots=True)
+class Luggage:
+    """On the driver's machine, workers need only its folder and where it imports from."""
+
+    same_machine: bool
+    folder: str = field(default_factory=os.getcwd)
+    search_path: list[str] = field(default_factory=lambda: [*map(os.path.abspath, sys.path)])
+    parcels: dict[str, _Parcel] = field(default_factory=dict)
+
+    def pack(self, paths: Iterable[str]) -> "Luggage":
+        """Hold these paths and no others. One that was packed before is not read again."""
+        if not self.same_machine:
+            self.parcels = {path: self.parcels.get(path) or _pack(locate(path)) for path in paths}
+        return self
+
+
+class Porter:
+    """Unpacks on a worker."""
+
+    def __init__(self) -> None:
+        self._root = TemporaryDirectory(prefix="arena-worker-")
+
+    def unpack(self, luggage: Luggage) -> None:
+        if luggage.same_machine:
+            os.chdir(luggage.folder)
+            sys.path += [path for path in luggage.search_path if path not in sys.path]
+        for path in luggage.parcels.keys() - RELOCATED.keys():
+            folder, parcel = Path(mkdtemp(dir=self._root.name)), luggage.parcels[path]
+            for name, content in parcel.files.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_bytes(ray.get(content))
+            RELOCATED[path] = folder / parcel.name
+
+    def close(self) -> None:
+        RELOCATED.clear()
+        self._root.cleanup()
+
+
+def _pack(path: Path) -> _Parcel:
+    path = path.resolve()
+    if path.is_dir():
+        root, name = path, ""
+        files = [file for file in path.rglob("*") if file.suffix in _MODEL_FILES]
+    else:
+        root, name = path.parent, path.name
+        files = [path, *_imported_from(root)]
+    return _Parcel(name, {str(f.relative_to(root)): ray.put(f.read_bytes()) for f in files})
+
+
+def _imported_from(folder: Path) -> Iterator[Path]:
+    """The modules and packages that this process has found beside a user's file."""
+    for name, module in list(sys.modules.items()):
+        place, file = folder.joinpath(*name.split(".")), vars(module).get("__file__")
+        ours = name.partition(".")[0] in _OUR_PACKAGES
+        if not ours and file in (f"{place}.py", str(place / "__init__.py")):
+            yield Path(file)
