@@ -1,7 +1,7 @@
-from .api import train
+from .api import evolve, train
 from .merging import export
 from .recipe import recipes
 from .trajectories import Trajectory
 from .transferring import transfer
 
-__all__ = ["Trajectory", "export", "recipes", "train", "transfer"]
+__all__ = ["Trajectory", "evolve", "export", "recipes", "train", "transfer"]

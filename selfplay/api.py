@@ -4,6 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from arena.entrants import Entrant
+from arena.session import Progress
+from selfplay.evolution.loop import Evolved, run_evolution, stored_memory
+from selfplay.evolution.plan import make_plan
 from selfplay.recipe import load_recipe
 
 
@@ -23,3 +27,22 @@ def train(
     from selfplay.trainer import run_training
 
     return run_training(settings, Path(out), progress or (lambda *_: None))
+
+
+def evolve(
+    game: str,
+    agent: str,
+    out: str | Path,
+    *,
+    opponent: Entrant | None = None,
+    reflector: str | None = None,
+    memory_from: str | Path | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Evolved:
+    """Evolve a context for `agent` in the run `out`, or continue that run.
+
+    `settings` are the command's other flags, such as `generations` and `max_cost`.
+    """
+    plan = make_plan(game, agent, opponent, reflector, settings)
+    return run_evolution(plan, out, stored_memory(memory_from) if memory_from else [], progress)

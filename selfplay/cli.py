@@ -7,7 +7,9 @@ from typing import Annotated
 
 import typer
 
+from arena.cli import flags
 from arena.cli.common import AsJson, make_app
+from selfplay.evolution.command import evolve
 
 Checkpoint = Annotated[Path, typer.Argument(help="A training run, or one of its checkpoints.")]
 
@@ -24,16 +26,24 @@ def train(
     assignments: Annotated[
         list[str] | None, typer.Option("--set", help="key=value; replaces a key of the recipe.")
     ] = None,
+    workers: flags.Workers = None,
+    learners: Annotated[int | None, flags.flag("Processes that share each update (1).")] = None,
+    ray_address: flags.RayAddress = None,
+    worker_cpus: flags.WorkerCpus = None,
+    worker_gpus: flags.WorkerGpus = None,
 ) -> None:
     """Train a model by self-play, or continue a run.
 
     Example: selfplay train kuhn --out runs/kuhn --set steps=20
     """
+    given = flags.given(locals())
     from arena.reports.progress import Meter
     from arena.reports.terminal import say
-    from selfplay.recipe import load_recipe, parse_overrides
+    from selfplay.recipe import Recipe, load_recipe, parse_overrides
 
-    overrides = parse_overrides(assignments or []) | ({} if seed is None else {"seed": seed})
+    overrides = parse_overrides(assignments or []) | {
+        k: v for k, v in given.items() if k in Recipe.model_fields
+    }
     settings = load_recipe(recipe, overrides)
     folder = out or Path("runs", Path(recipe).stem)
     from selfplay.trainer import run_training
@@ -115,5 +125,5 @@ def transfer(
 
 app = make_app(
     "Train language models by self-play.",
-    {"train": train, "recipes": recipes, "export": export, "transfer": transfer},
+    {"train": train, "evolve": evolve, "recipes": recipes, "export": export, "transfer": transfer},
 )

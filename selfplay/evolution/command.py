@@ -1,0 +1,94 @@
+"""The `evolve` command."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from arena.cli import flags
+from arena.cli.common import BAD_INPUT, AsJson, fail
+from arena.cli.flags import flag
+
+if TYPE_CHECKING:
+    from selfplay.evolution.loop import Evolved
+
+
+def evolve(
+    game: Annotated[str, typer.Option(help="The game to learn.")],
+    agent: Annotated[str, typer.Option(help="An openai: or hf: agent.")],
+    out: flags.Out = None,
+    opponent: Annotated[str | None, flag("Whom the prompts play (the agent as given).")] = None,
+    reflector: Annotated[str | None, flag("Who writes insights and prompts (the agent).")] = None,
+    memory_from: Annotated[Path | None, flag("Begin with the memory of this run.")] = None,
+    generations: Annotated[int | None, flag("Rounds of play and reflection (5).")] = None,
+    population: Annotated[int | None, flag("Prompts in a generation (8).")] = None,
+    survivors: Annotated[int | None, flag("The best, which stay (2).")] = None,
+    deals: Annotated[int | None, flag("For each prompt and generation (25).")] = None,
+    final_deals: Annotated[int | None, flag("For the comparison at the end (200).")] = None,
+    select: Annotated[str | None, flag("By trueskill, by return, or auto.")] = None,
+    kappa: Annotated[float | None, flag("How much uncertainty counts against one (1).")] = None,
+    evolution: Annotated[bool | None, flag("Whether prompts are rewritten (yes).")] = None,
+    memory: Annotated[bool | None, flag("Whether insights are gathered (yes).")] = None,
+    reflections: Annotated[int | None, flag("In a generation, of 4 matches each (4).")] = None,
+    insights: Annotated[int | None, flag("How many go into a prompt (8).")] = None,
+    replay: Annotated[float | None, flag("The share of games from stored positions (0.4).")] = None,
+    seed: flags.Seed = None,
+    retries: flags.Retries = None,
+    max_turns: flags.MaxTurns = None,
+    max_cost: flags.MaxCost = None,
+    max_tokens: flags.MaxTokens = None,
+    retry_void: flags.RetryVoid = None,
+    dry_run: flags.DryRun = False,
+    workers: flags.Workers = None,
+    ray_address: flags.RayAddress = None,
+    worker_cpus: flags.WorkerCpus = None,
+    worker_gpus: flags.WorkerGpus = None,
+    as_json: AsJson = False,
+) -> None:
+    """Improve a model's context by self-play, or continue a run. No weights change.
+
+    Example: selfplay evolve --game kuhn_poker --agent openai:MODEL --out runs/evolved
+    """
+    given = flags.given(locals())
+    from arena.cli.showing import print_forecast, progress_bar
+    from arena.reports.terminal import say
+    from selfplay.evolution.forecast import forecast_evolution
+    from selfplay.evolution.loop import CONTEXT_FILE, run_evolution, stored_memory
+    from selfplay.evolution.plan import Settings, make_plan
+
+    options = {key: value for key, value in given.items() if key in Settings.model_fields}
+    plan = make_plan(game, agent, opponent, reflector, options)
+    carried = stored_memory(memory_from) if memory_from else []
+    if dry_run:
+        print_forecast(forecast_evolution(plan), at_most=True)
+        return
+    if out is None:
+        fail("give a folder for the run with --out", BAD_INPUT)
+    with progress_bar() as progress:
+        result = run_evolution(plan, out, carried, progress)
+    if as_json:
+        print(json.dumps({**asdict(result), "gained": result.gained}, indent=2))
+        return
+    say(f"{result.context or '(an empty context)'}\n", "italic", indent=4)
+    say(_verdict(result, unbeaten=result.context == (plan.model.context or "")))
+    if result.skipped:
+        say(f"{result.skipped} malformed or oversized reflections and proposals were skipped.")
+    say(f"Give it to any model as context={out / CONTEXT_FILE}")
+
+
+def _verdict(result: "Evolved", unbeaten: bool) -> str:
+    if unbeaten:
+        return "No gain: the starting prompt was still the best in the last generation."
+    measured = (
+        f"Mean return on {result.deals} fresh deals: {result.start:+z.3f} with the starting "
+        f"prompt, {result.evolved:+z.3f} with the evolved one."
+    )
+    if result.interval is None:
+        return f"{measured}\nNo gain is shown: that is too few deals for an interval."
+    gain, (low, high) = result.evolved - result.start, result.interval
+    difference = f"{gain:+z.3f} [{low:+z.3f}, {high:+z.3f}]"
+    if result.gained:
+        return f"{measured}\nA gain of {difference} (95%)."
+    return f"{measured}\nNo gain is shown: the difference is {difference} (95%)."

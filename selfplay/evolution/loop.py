@@ -1,0 +1,201 @@
+"""The loop: breed prompts, play them, rank them, reflect. At the end, compare on fresh deals.
+
+A generation is a function of the last one's record and of journalled replies, so a continued run
+takes up the same generation and pays for nothing twice.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from agents import Reply
+from arena import schedule
+from arena.cast import Cast
+from arena.records import Fixture, Match, digest
+from arena.results import to_results, whole_deals
+from arena.session import Progress, Session
+from arena.store import RunWriter, open_run
+from games import InputError, Stopped
+from selfplay.evolution.memory import Insight, apply, read_operations
+from selfplay.evolution.plan import Plan
+from selfplay.evolution.population import START, Prompt, conceive, ranked, read_proposal
+from selfplay.evolution.reflection import decisive_groups, reflection_request
+from selfplay.evolution.replay import Positions
+from selfplay.pairing import paired, returns_by_deal
+
+CONTEXT_FILE = "context.txt"
+
+
+@dataclass(frozen=True, slots=True)
+class Evolved:
+    context: str
+    deals: int
+    start: float
+    evolved: float
+    """The mean returns of the starting and the evolved context, on the same fresh deals."""
+    interval: tuple[float, float] | None
+    """95%, of evolved less start. None if the start was never beaten, or the deals are too few."""
+    skipped: int
+    """Reflections and proposals that were malformed or too large."""
+
+    @property
+    def gained(self) -> bool:
+        return self.interval is not None and self.interval[0] > 0
+
+
+def stored_memory(run: str | Path) -> list[Insight]:
+    with open_run(run) as opened:
+        generations = opened.artefacts("generation")
+    if not generations:
+        raise InputError(f"{run} has no memory: it holds no finished generation of `evolve`")
+    return _memory_of(generations[max(generations)])
+
+
+def run_evolution(
+    plan: Plan, out: str | Path, carried: Sequence[Insight], progress: Progress | None
+) -> Evolved:
+    if carried and not plan.settings.memory:
+        raise InputError("a memory cannot be carried into a run that has memory off")
+    with RunWriter(out) as run, Cast(plan.settings, [plan.game.spec]) as cast:
+        start = Prompt(START, plan.model.context or "", "start")
+        agents = [*filter(None, [plan.agent(START, start.context), plan.baseline, plan.reflector])]
+        identity = plan.settings.identity() | {agent.name: agent.identity() for agent in agents}
+        identity |= {"game": plan.game.spec, "carried": [insight.text for insight in carried]}
+        run.check_command("evolve")
+        if run.agents_with_records():  # Until then, a mistyped agent may be corrected.
+            run.check_same_settings(identity)
+        run.check_same_game(plan.game)
+        cast.enter(agents[:-1])
+        run.add_game(plan.game)
+        for agent in agents:
+            run.add_agent(agent.name, agent.identity())
+        run.save_settings({"command": "evolve", **identity})
+        session = Session(run, cast, agents, plan.settings, plan.most_matches, progress)
+        return _Evolution(plan, session).evolve(start, list(carried))
+
+
+class _Evolution:
+    def __init__(self, plan: Plan, session: Session) -> None:
+        self.plan, self.session, self.run = plan, session, session.run
+        self.positions = Positions(plan.game)
+
+    def evolve(self, start: Prompt, memory: list[Insight]) -> Evolved:
+        settings, records, survivors = self.plan.settings, self.run.artefacts("generation"), [start]
+        for number in range(1, settings.generations + 1):
+            if number not in records:
+                self.generation(number, survivors, memory)
+                records |= self.run.artefacts("generation", number)
+            prompts = [Prompt(**prompt) for prompt in records[number]["prompts"]]
+            self.positions.add(self.stored(self.fixtures(number, prompts)))
+            survivors = [replace(p, origin="survivor") for p in prompts[: settings.survivors]]
+            memory = _memory_of(records[number])
+        skipped = sum(record["skipped"] for record in records.values())
+        return self.compare(start, survivors[0], skipped)
+
+    def generation(self, number: int, survivors: list[Prompt], memory: list[Insight]) -> None:
+        plan, rng = self.plan, self.rng("generation", number)
+        prompts, skipped = self.breed(number, survivors, memory, rng)
+        fixtures = self.fixtures(number, prompts)
+        self.play(prompts, fixtures, number)
+        rated = self.run.summaries([fixture.id for fixture in fixtures if not fixture.prefix])
+        prompts = ranked(prompts, to_results(whole_deals(rated)), plan)
+        if prompts[0].score is None:
+            raise Stopped(
+                f"every deal of generation {number} is void: {self.stored(fixtures)[0].reason}"
+            )
+        if plan.settings.memory:
+            memory, malformed = self.reflect(number, self.stored(fixtures), memory, rng)
+            skipped += malformed
+        means = [prompt.mean_return for prompt in prompts if prompt.mean_return is not None]
+        metrics = {"return/best": means[0], "return/mean": sum(means) / len(means)}
+        self.run.add_metrics(number, metrics | {"insights": len(memory), "skipped": skipped})
+        record = {"prompts": [*map(asdict, prompts)], "memory": memory, "skipped": skipped}
+        self.run.add_artefact("generation", number, record)
+
+    def breed(
+        self, number: int, survivors: list[Prompt], memory: list[Insight], rng: Random
+    ) -> tuple[list[Prompt], int]:
+        children = conceive(survivors, memory, number, self.plan, rng)
+        requests = {child.name: request for child, request in children if request}
+        replies = self.session.ask(self.plan.reflector, requests)
+        texts = {n: read_proposal(_whole(r)) for n, r in zip(requests, replies, strict=True)}
+        distinct = {prompt.context: prompt for prompt in survivors}
+        for child, _ in children:
+            if (text := texts.get(child.name, child.text)) is not None:
+                child = replace(child, text=text)
+                distinct.setdefault(child.context, child)
+        return list(distinct.values()), list(texts.values()).count(None)
+
+    def reflect(
+        self, number: int, matches: list[Match], memory: list[Insight], rng: Random
+    ) -> tuple[list[Insight], int]:
+        groups = decisive_groups(matches, self.plan.settings.reflections, rng)
+        requests = {
+            f"reflection {number}-{at}": reflection_request(self.plan.game.rules, group, memory)
+            for at, group in enumerate(groups)
+        }
+        read = [
+            read_operations(_whole(reply), len(memory), tuple(match.id for match in group))
+            for reply, group in zip(
+                self.session.ask(self.plan.reflector, requests), groups, strict=True
+            )
+        ]
+        return apply(memory, (each for found in read for each in found or ())), read.count(None)
+
+    def fixtures(self, number: int, prompts: Sequence[Prompt]) -> list[Fixture]:
+        """All prompts get the same deals, some of which start from a stored position."""
+        settings, rng = self.plan.settings, self.rng("deals", number)
+        deals = range((number - 1) * settings.deals, number * settings.deals)
+        replayed = [deal for deal in deals[1:] if rng.random() < settings.replay]
+        starts = dict(zip(replayed, self.positions.draw(len(replayed), rng), strict=False))
+        tables = [self.plan.table(name) for name in sorted(prompt.name for prompt in prompts)]
+        return [
+            replace(f, seed=starts[f.deal][0] or f.seed, prefix=starts[f.deal][1])
+            if f.deal in starts
+            else f
+            for f in schedule.fixtures(self.plan.game.spec, tables, deals, settings.seed)
+        ]
+
+    def compare(self, start: Prompt, best: Prompt, skipped: int) -> Evolved:
+        plan, game, step = self.plan, self.plan.game, self.plan.settings.generations + 1
+        prompts = list({prompt.name: prompt for prompt in (start, best)}.values())
+        tables = [plan.table(prompt.name) for prompt in prompts]
+        # Negative deals are in no generation, so the selection has never seen them.
+        deals = range(-plan.settings.final_deals, 0)
+        fixtures = list(schedule.fixtures(game.spec, tables, deals, plan.settings.seed))
+        standing = self.session.standing
+        standing.planned = standing.outcomes.total() + len(fixtures)
+        self.play(prompts, fixtures, step)
+        matches = list(self.run.summaries([fixture.id for fixture in fixtures]))
+        returns = (returns_by_deal(matches, prompt.name) for prompt in (start, best))
+        low, high = game.return_range
+        found = paired(game.spec, next(returns), next(returns), high - low)
+        interval = found.interval if best.name != START else None
+        result = Evolved(best.context, found.pairs, found.base, found.trained, interval, skipped)
+        if not (file := self.run.folder / CONTEXT_FILE).exists():  # The user may have edited it.
+            file.write_text(best.context + "\n", encoding="utf-8")
+        self.run.add_artefact("comparison", step, asdict(result))
+        return result
+
+    def play(self, prompts: Sequence[Prompt], fixtures: Sequence[Fixture], step: int) -> None:
+        agents = [self.plan.agent(prompt.name, prompt.context) for prompt in prompts]
+        self.session.cast.enter_guests(agents)
+        for agent in agents:
+            self.run.add_agent(agent.name, agent.identity())
+        self.session.play_all(fixtures, step)
+
+    def stored(self, fixtures: Sequence[Fixture]) -> list[Match]:
+        return [self.run.match(fixture.id) for fixture in fixtures]
+
+    def rng(self, *purpose: object) -> Random:
+        return Random(digest(self.plan.settings.seed, *purpose))
+
+
+def _memory_of(record: dict[str, Any]) -> list[Insight]:
+    return [Insight(entry["text"], tuple(entry["matches"])) for entry in record["memory"]]
+
+
+def _whole(reply: Reply | None) -> str:
+    return "" if reply is None or reply.cut_off else reply.written

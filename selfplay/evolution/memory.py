@@ -1,0 +1,78 @@
+"""The memory: a short list of insights, and the operations by which a reflection changes it."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from agents.thinking import without_thinking
+
+MOST_INSIGHTS, LONGEST_INSIGHT, MOST_OPERATIONS = 50, 300, 5
+_LONGEST_REFLECTION = 10_000
+_MOST_SHARED_WORDS = 0.6
+_DECORATION = re.compile(r"^\s*(?:[-*•]|\d+[.)])?\s*|\*\*|`", re.MULTILINE)
+_OPERATION = re.compile(
+    r"^(?:add ?:|(edit|remove) ?:? ?#?(\d{1,9})\b ?[:.]?)(.*)$", re.IGNORECASE | re.MULTILINE
+)
+_NO_CHANGE = re.compile(r"^none\.?\s*$", re.IGNORECASE | re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True)
+class Insight:
+    text: str
+    matches: tuple[str, ...] = ()
+    """The ids of the matches that it came from."""
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    kind: Literal["add", "edit", "remove"]
+    number: int = 0
+    """Of an insight in the list that the reflection was shown, from 1."""
+    text: str = ""
+    matches: tuple[str, ...] = ()
+
+
+def read_operations(reply: str, size: int, matches: tuple[str, ...]) -> list[Operation] | None:
+    """None if the reply is malformed or too large: then none of it is to be trusted."""
+    visible = without_thinking(reply)
+    if len(visible) > _LONGEST_REFLECTION:
+        return None
+    visible, operations = _DECORATION.sub("", visible), []
+    for verb, number, rest in _OPERATION.findall(visible):
+        text, place = " ".join(rest.split()), int(number or 0)
+        if verb and not 1 <= place <= size:
+            return None
+        if verb.lower() == "remove":
+            operations.append(Operation("remove", place))
+        elif _words(text) and len(text) <= LONGEST_INSIGHT and text.isprintable():
+            operations.append(Operation("edit" if verb else "add", place, text, matches))
+        else:
+            return None
+    if len(operations) > MOST_OPERATIONS or not (operations or _NO_CHANGE.search(visible)):
+        return None
+    return operations
+
+
+def apply(memory: Sequence[Insight], operations: Iterable[Operation]) -> list[Insight]:
+    """Numbers refer to the old list. An addition is dropped if it is a repeat or has no room."""
+    numbered, additions = dict(enumerate(memory, start=1)), []
+    for operation in operations:
+        if operation.kind == "add":
+            additions.append(Insight(operation.text, operation.matches))
+        elif operation.kind == "remove":
+            numbered.pop(operation.number, None)
+        elif old := numbered.get(operation.number):
+            sources = tuple(dict.fromkeys(old.matches + operation.matches))
+            numbered[operation.number] = Insight(operation.text, sources)
+    changed = list(numbered.values())
+    for insight in additions:
+        words = _words(insight.text)
+        shared = max((len(words & _words(entry.text)) for entry in changed), default=0)
+        if shared <= _MOST_SHARED_WORDS * len(words) and len(changed) < MOST_INSIGHTS:
+            changed.append(insight)
+    return changed
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold()))

@@ -1,0 +1,114 @@
+"""An evolution's settings and cast, checked in full before anything is loaded or played."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+import games
+from agents.registry import AgentSpec, parse_spec
+from agents.settings import ModelSettings
+from arena.entrants import Entrant, enter
+from arena.schedule import Table
+from arena.session import Conditions
+from games import GameInfo, InputError
+from games.specs import validate
+from ratings.results import WIN_OR_LOSE
+
+BASELINE, REFLECTOR = "baseline", "reflector"
+_LEAST_WRITING_TOKENS = 400
+
+
+class Settings(Conditions):
+    """docs/evolution.md explains each key."""
+
+    generations: int = Field(5, ge=1, le=100)
+    population: int = Field(8, ge=2, le=100)
+    survivors: int = Field(2, ge=1)
+    deals: int = Field(25, ge=1, le=10_000)
+    final_deals: int = Field(200, ge=1, le=100_000)
+    select: Literal["auto", "trueskill", "return"] = "auto"
+    kappa: float = Field(1, ge=0)
+    evolution: bool = True
+    memory: bool = True
+    reflections: int = Field(4, ge=1, le=100)
+    insights: int = Field(8, ge=1, le=50)
+    replay: float = Field(0.4, ge=0, le=0.9)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> "Settings":
+        if self.survivors >= self.population:
+            raise ValueError("survivors must be fewer than the population")
+        if not (self.memory or self.evolution):
+            raise ValueError("with memory and evolution both off, nothing can improve")
+        return self
+
+    def identity(self) -> dict[str, Any]:
+        """What a continued run must keep."""
+        free = Conditions.model_fields.keys() - {"seed", "retries", "max_turns"}
+        return self.model_dump(exclude=free)
+
+
+@dataclass(frozen=True)
+class Plan:
+    game: GameInfo
+    kind: str
+    model: ModelSettings
+    """The agent as it was given. Its context is the starting prompt."""
+    baseline: AgentSpec | None
+    """Who has the other seats. In a cooperative game, nobody: a prompt plays with itself."""
+    reflector: AgentSpec
+    settings: Settings
+
+    def agent(self, name: str, context: str) -> AgentSpec:
+        return AgentSpec(
+            name, self.kind, self.model.model_copy(update={"context": context or None})
+        )
+
+    def table(self, name: str) -> Table:
+        return (name, *[BASELINE if self.baseline else name] * (self.game.players - 1))
+
+    @property
+    def selects_by_return(self) -> bool:
+        size_matters = self.game.return_range != WIN_OR_LOSE or not self.game.competitive
+        chosen = self.settings.select
+        return chosen == "return" or (chosen == "auto" and size_matters)
+
+    @property
+    def most_matches(self) -> int:
+        settings = self.settings
+        deals = settings.generations * settings.population * settings.deals
+        return (deals + 2 * settings.final_deals) * (self.game.players if self.baseline else 1)
+
+
+def make_plan(
+    game: str,
+    agent: str,
+    opponent: Entrant | None,
+    reflector: str | None,
+    options: Mapping[str, Any],
+) -> Plan:
+    settings, info = validate(Settings, options, "evolve"), games.info(game)
+    kind, model = _language_model(agent)
+    baseline = None
+    if opponent is not None or (info.kind != "cooperative" and info.players > 1):
+        baseline = enter(agent if opponent is None else opponent, BASELINE)
+        baseline.check(info)
+    writer_kind, writer = _language_model(reflector or agent)
+    if reflector is None:  # What it is told as a player would only confuse it here.
+        writer = writer.model_copy(update={"system": None, "context": None})
+    writing = AgentSpec(REFLECTOR, writer_kind, writer.as_writer(_LEAST_WRITING_TOKENS))
+    plan = Plan(info, kind, model, baseline, writing, settings)
+    if settings.select == "trueskill" and (info.kind == "cooperative" or info.players == 1):
+        raise InputError(f"TrueSkill needs winners and losers, and {info.spec} has none")
+    for entrant in filter(None, (plan.agent("the agent", ""), baseline, writing)):
+        settings.check(entrant)
+    return plan
+
+
+def _language_model(spec: str) -> tuple[str, ModelSettings]:
+    parsed = parse_spec(spec)
+    if not isinstance(parsed.settings, ModelSettings):
+        raise InputError(f"{parsed.name} reads no prompt; evolution needs an openai: or hf: agent")
+    return parsed.kind, parsed.settings

@@ -1,0 +1,106 @@
+"""Prompts: how they are scored, and how the next ones are asked for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+from random import Random
+from typing import Literal
+
+import ratings
+from agents.thinking import without_thinking
+from selfplay.evolution.memory import Insight
+from selfplay.evolution.plan import Plan
+
+Origin = Literal["start", "survivor", "memory", "random", "crossover"]
+
+START = "start"
+LONGEST_PROPOSAL = 2000
+_STYLES = (
+    "bold", "cautious", "calculating", "unpredictable", "patient", "methodical", "opportunistic",
+    "focused on what the others know", "focused on the last moves", "guided by simple rules",
+)  # fmt: skip
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    name: str
+    text: str
+    origin: Origin
+    parents: Sequence[str] = ()
+    insights: Sequence[str] = ()
+    score: float | None = None
+    mu: float | None = None
+    sigma: float | None = None
+    mean_return: float | None = None
+
+    @property
+    def context(self) -> str:
+        listed = "".join(f"\n- {insight}" for insight in self.insights)
+        return f"{self.text}\n\n{listed and 'Insights from earlier matches:'}{listed}".strip()
+
+
+def ranked(
+    prompts: Sequence[Prompt], results: Sequence[ratings.Result], plan: Plan
+) -> list[Prompt]:
+    """With their scores, the best first. One that has no result comes last."""
+    means = ratings.mean_returns(results, plan.game.return_range)
+    skills = {} if plan.game.kind == "cooperative" else ratings.trueskill(results)
+    scored, kappa = [], plan.settings.kappa
+    for prompt in prompts:
+        prompt = replace(prompt, score=None, mu=None, sigma=None, mean_return=None)
+        if skill := skills.get(prompt.name):
+            score = lower_bound(skill.mu, skill.sigma, kappa)
+            prompt = replace(prompt, score=score, mu=skill.mu, sigma=skill.sigma)
+        if mean := means.get(prompt.name):
+            prompt = replace(prompt, mean_return=mean.value)
+            if plan.selects_by_return:
+                prompt = replace(prompt, score=lower_bound(mean.value, mean.draws.std(), kappa))
+        scored.append(prompt)
+    return sorted(scored, key=lambda prompt: (prompt.score is None, -(prompt.score or 0)))
+
+
+def lower_bound(mean: float, uncertainty: float, kappa: float) -> float:
+    return float(mean - kappa * uncertainty)
+
+
+def conceive(
+    survivors: Sequence[Prompt], memory: Sequence[Insight], number: int, plan: Plan, rng: Random
+) -> list[tuple[Prompt, str | None]]:
+    """The new prompts of generation `number`, each with any request for its text."""
+    settings, best = plan.settings, survivors[0]
+    origins: list[Origin] = ["memory"] if memory else []
+    if settings.evolution:
+        origins += ["random", "crossover"] if len(survivors) > 1 else ["random"]
+    children: list[tuple[Prompt, str | None]] = []
+    for place, origin in enumerate(islice(cycle(origins), settings.population - len(survivors))):
+        drawn = sorted(rng.sample(range(len(memory)), min(len(memory), settings.insights)))
+        insights = [memory[at].text for at in drawn]
+        parents = rng.sample(survivors, {"crossover": 2, "memory": 1}.get(origin, 0))
+        name = f"g{number}-{place + 1}"
+        child = Prompt(name, best.text, origin, [parent.name for parent in parents], insights)
+        request = _request(plan.game.rules, child, parents, rng) if settings.evolution else None
+        children.append((child, request))
+    return children
+
+
+def read_proposal(reply: str) -> str | None:
+    text = without_thinking(reply).strip()
+    is_text = "".join(text.split()).isprintable()
+    return text if text and is_text and len(text) <= LONGEST_PROPOSAL else None
+
+
+def _request(rules: str, child: Prompt, parents: Sequence[Prompt], rng: Random) -> str:
+    shown = "\n\n".join(
+        f"Instructions {letter}:\n{parent.text or '(none)'}"
+        for letter, parent in zip("AB", parents, strict=False)
+    )
+    listed = "\n".join(f"- {insight}" for insight in child.insights)
+    tasks: Mapping[Origin, str] = {
+        "random": f"Write instructions for a player who is {rng.choice(_STYLES)}.",
+        "crossover": f"{shown}\n\nBoth did well. Combine the best of them in new instructions.",
+        "memory": f"{shown}\n\nInsights from matches:\n{listed}\n\nWork them in.",
+    }
+    return (
+        f"You are coaching a player of this game:\n{rules}\n\n{tasks[child.origin]} Reply with the "
+        "instructions alone, in under 100 words. Leave out how to format a move."
+    )

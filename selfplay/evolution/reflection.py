@@ -1,0 +1,67 @@
+"""Shows a model the decisive matches of a generation, and asks what to change in the memory."""
+
+from collections.abc import Sequence
+from itertools import chain
+from random import Random
+from statistics import fmean
+from textwrap import indent
+
+from arena.records import Match
+from arena.store.encoding import line_of_play
+from selfplay.evolution.memory import LONGEST_INSIGHT, MOST_OPERATIONS, Insight
+from selfplay.evolution.plan import BASELINE
+
+_MATCHES_A_REFLECTION, _TURNS_SHOWN, _CHARACTERS_A_TEXT = 4, 8, 600
+
+
+def decisive_groups(matches: Sequence[Match], count: int, rng: Random) -> list[list[Match]]:
+    """The worst and the best results, some of each in a group, with no line of play twice."""
+    distinct = {(line_of_play(m), _own_seat(m)): m for m in matches if m.returns and m.turns}
+    ranked = sorted(rng.sample(list(distinct.values()), len(distinct)), key=_own_return)
+    from_both_ends = list(chain.from_iterable(zip(ranked, reversed(ranked), strict=True)))
+    chosen, size = from_both_ends[: len(ranked)], _MATCHES_A_REFLECTION
+    return [chosen[start : start + size] for start in range(0, len(chosen), size)][:count]
+
+
+def _own_return(match: Match) -> float:
+    """That of the evolving prompt's seats."""
+    return fmean(r for r, name in zip(match.returns, match.seats, strict=True) if name != BASELINE)
+
+
+def reflection_request(rules: str, matches: Sequence[Match], memory: Sequence[Insight]) -> str:
+    listed = [f"{number}. {insight.text}" for number, insight in enumerate(memory, start=1)]
+    parts = [
+        f"You are studying your own matches of a game, to play it better. The rules:\n{rules}",
+        *(f"Match {number}\n{_describe(match)}" for number, match in enumerate(matches, start=1)),
+        "Your insights so far:\n" + "\n".join(listed or ["(none yet)"]),
+        "What do these matches teach? An insight is one sentence of advice for later matches, "
+        f"under {LONGEST_INSIGHT} characters. Correct or remove one that they contradict. Reply "
+        f"with at most {MOST_OPERATIONS} lines of these forms, or with the word NONE:\n"
+        "ADD: insight\nEDIT number: insight\nREMOVE number",
+    ]
+    return "\n\n".join(parts)
+
+
+def _own_seat(match: Match) -> int:
+    return next(seat for seat, name in enumerate(match.seats) if name != BASELINE)
+
+
+def _describe(match: Match) -> str:
+    seat, lines = _own_seat(match), []
+    if len(match.turns) > _TURNS_SHOWN or match.prefix:
+        lines.append("(Earlier turns are left out.)")
+    for turn in match.turns[-_TURNS_SHOWN:]:
+        who = "You" if turn.seat == seat else f"Seat {turn.seat} ({match.roles[turn.seat]})"
+        if turn.seat == seat:
+            lines.append(f"You saw:\n{indent(_end_of(turn.observation), '  ')}")
+        if turn.message:
+            lines.append(f"{who} said: {_end_of(turn.message)!r}")
+        if turn.move:
+            lines.append(f"{who} played: {turn.move}")
+    if match.offender is not None:
+        lines.append(f"{'You' if match.offender == seat else 'Another'} forfeited: {match.reason}")
+    return "\n".join([*lines, f"Your return: {match.returns[seat]:+zg}"])
+
+
+def _end_of(text: str) -> str:
+    return text if len(text) <= _CHARACTERS_A_TEXT else f"...{text[-_CHARACTERS_A_TEXT:]}"
