@@ -5,16 +5,17 @@ from statistics import fmean
 import games
 import ratings
 from arena import schedule
+from arena.cast import Cast
 from arena.entrants import enter_all
 from arena.probing import exploitability
 from arena.records import digest
 from arena.referee import Limits
 from arena.results import to_results, whole_deals
-from arena.runner import play_in_order
 from arena.store import RunWriter
 from games import GameInfo
 from games.solvers import is_solved, situations
 from selfplay import checkpoints
+from selfplay.lineup import Lineup
 from selfplay.policy import Policy
 from selfplay.recipe import Recipe
 
@@ -33,9 +34,8 @@ class Evaluation:
         for entrant in self.entrants:  # A baseline plays the games that it can, but needs one.
             if not any(entrant.name in names for names in self._rivals.values()):
                 entrant.check(self.games[0])
-        self._baselines = {entrant.name: entrant.build() for entrant in self.entrants}
 
-    def measure(self, policy: Policy, step: int, run: RunWriter) -> dict[str, float]:
+    def measure(self, policy: Policy, step: int, run: RunWriter, cast: Cast) -> dict[str, float]:
         name, metrics, skills = checkpoints.name(step), {}, []
         run.add_agent(name, {"kind": "checkpoint", "recipe": digest(self._recipe.identity())})
         for game in self.games:
@@ -47,7 +47,7 @@ class Evaluation:
                 found = exploitability(game.spec, policy)
                 metrics[f"exploitability/{label}".rstrip("/ ")] = found.exploitability
                 run.add_artefact(f"strategy/{game.spec}", step, found.policy)
-            results = self._play(game, policy, step, run)
+            results = self._play(game, policy, step, run, cast)
             for other in dict.fromkeys(_opponent(result, name) for result in results):
                 met = [result for result in results if _opponent(result, name) == other]
                 mean = fmean(result.returns[result.agents.index(name)] for result in met)
@@ -59,13 +59,13 @@ class Evaluation:
         return metrics
 
     def _play(
-        self, game: GameInfo, policy: Policy, step: int, run: RunWriter
+        self, game: GameInfo, policy: Policy, step: int, run: RunWriter, cast: Cast
     ) -> list[ratings.Result]:
         recipe, name = self._recipe, checkpoints.name(step)
         tables = list(schedule.against_field(game, name, self._rivals[game]))
         fixtures = schedule.fixtures(game.spec, tables, range(recipe.evaluation_deals), recipe.seed)
-        players = {name: policy, **self._baselines}
-        matches = play_in_order(fixtures, players, Limits(max_turns=recipe.max_turns))
+        limits = Limits(max_turns=recipe.max_turns)
+        matches = Lineup(policy, name, list(fixtures), limits).play(cast)
         run.add_matches(matches, step)
         return to_results(match for match in whole_deals(matches) if name in match.seats)
 

@@ -19,15 +19,15 @@ class Experience:
     prompt: str
     moves: tuple[str, ...]
     tokens: tuple[int, ...]
-    visits: list[int]
+    visits: list[float]
     gains: list[float]
     """The sum of the positive advantages, and in `setbacks` of the negative ones."""
     setbacks: list[float]
     sampled_from: list[float] | None = None
-    """Log-probabilities at play. The learner fills those of tokens in."""
+    """Log-probabilities at play. Unless they are stale, the learner fills tokens' in."""
 
     @property
-    def turns(self) -> int:
+    def turns(self) -> float:
         return self.visits[0] if self.tokens else sum(self.visits)
 
     @property
@@ -40,7 +40,11 @@ class Experience:
 
 
 def gather(
-    batch: Batch, advantages: Sequence[ByTurn], scale: float = 1.0, by_role: bool = False
+    batch: Batch,
+    advantages: Sequence[ByTurn],
+    scale: float = 1.0,
+    by_role: bool = False,
+    stale: bool = False,
 ) -> list[Experience]:
     """The turns in which the model wrote something or had a choice."""
     distinct: dict[tuple[object, ...], Experience] = {}
@@ -60,6 +64,8 @@ def gather(
                     seen.sampled_from = [
                         math.log(max(policy[m], _LEAST_PROBABILITY)) for m in moves
                     ]
+                elif stale:
+                    seen.sampled_from = list(turn.reply.log_probabilities or ())
                 distinct[key] = seen
             if turn.move in moves:
                 seen.add(moves.index(turn.move), advantage[0] * scale)

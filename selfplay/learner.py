@@ -29,16 +29,30 @@ class Learner:
         """Take the optimiser updates of `step`, counted from 1."""
         count = self.recipe.updates_per_step
         rates = map(self.recipe.learning_rate_after, range((step - 1) * count, step * count))
-        metrics = [self.update(batch, losses, rate) for rate in rates]
+        metrics = self.updates(batch, losses, list(rates))
         for average, current in zip(self._average, self.policy.weights, strict=False):
             average.lerp_(current.detach(), 2 / (step + 1))  # Each step weighs as its number.
         # The first update sees the policy that played; only later ones can have left the clip.
         return metrics[0] | {"clip fraction": metrics[-1]["clip fraction"]}
 
-    def update(
+    def updates(
+        self, batch: Sequence[Experience], losses: Sequence[Loss], rates: Sequence[float]
+    ) -> list[dict[str, float]]:
+        """One at each learning rate."""
+        return [self._update(batch, losses, rate) for rate in rates]
+
+    def pool(self, totals: dict[str, float]) -> dict[str, float]:
+        """Add in the gradients and totals of any other learners."""
+        return totals
+
+    def close(self) -> None:
+        """Stop any other learners."""
+
+    def _update(
         self, batch: Sequence[Experience], losses: Sequence[Loss], learning_rate: float
     ) -> dict[str, float]:
-        loss, totals = 0.0, defaultdict[str, float](float)
+        totals: dict[str, float] = defaultdict(float)
+        totals["entries"] = sum(sum(seen.visits) for seen in batch)
         for scored in self.policy.score(batch):
             for at, scores in scored:
                 batch[at].sampled_from = batch[at].sampled_from or scores.log_p.tolist()
@@ -46,7 +60,9 @@ class Learner:
                     totals[name] += value
             part = torch.stack([losses[at](scores) for at, scores in scored]).sum()
             part.backward()
-            loss += part.item()
+            totals["loss"] += part.item()
+        totals = self.pool(totals)
+        loss, entries = totals.pop("loss"), totals.pop("entries")
         norm = torch.nn.utils.clip_grad_norm_(self.policy.weights, self.recipe.max_grad_norm).item()
         if not math.isfinite(loss + norm):
             raise Stopped("the loss is not finite. Try a lower learning_rate, or dtype float32.")
@@ -54,8 +70,8 @@ class Learner:
         self._optimiser.step()
         self._optimiser.zero_grad()
         self.policy.weights_changed()
-        entries = sum(sum(seen.visits) for seen in batch)
-        means = {name: total / entries for name, total in totals.items()}
+        counts = {"kl": totals.pop("compared", 0)}
+        means = {name: total / counts.get(name, entries) for name, total in totals.items()}
         return {"loss": loss, "gradient norm": norm, **means}
 
     @contextmanager
@@ -88,7 +104,9 @@ class Learner:
             "entropy": seen.turns * scores.entropy.item(),
             "clip fraction": (ratio.new_tensor(seen.visits) * clipped).sum().item(),
         }
-        return observed | ({"kl": seen.turns * scores.kl.item()} if self.policy.measures_kl else {})
+        if scores.kl is not None:
+            observed |= {"kl": seen.turns * scores.kl.item(), "compared": sum(seen.visits)}
+        return observed
 
     def _swap_average(self) -> None:
         for weight, average in zip(self.policy.weights, self._average, strict=False):

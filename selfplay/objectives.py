@@ -26,8 +26,11 @@ class Scores:
     """Of each move, or of each token of a reply."""
     entropy: Tensor
     """Of one turn: over the moves, or summed over a reply's tokens. So is `kl`."""
-    kl: Tensor
-    """From the starting model."""
+    kl: Tensor | None
+    """From the starting model. Unless the loss needs it, only some turns are measured."""
+
+    def penalty(self, weight: float) -> Tensor | float:
+        return 0.0 if self.kl is None or not weight else weight * self.kl
 
 
 Loss = Callable[[Scores], Tensor]
@@ -67,14 +70,14 @@ def mirror(
     damps the circling, and regression still moves a policy that has saturated. What the model
     did not fit of the last target is carried over, so that a weak but steady signal adds up.
     """
-    previous = dict(memory)
+    previous, size = dict(memory), len(batch)
     memory.clear()
 
     def loss(target: Tensor, scores: Scores) -> Tensor:
         log_p = scores.log_p
         # Pushing a dead move further down changes no play, and would swamp the other errors.
         error = log_p - torch.maximum(target.to(log_p), log_p.detach().clamp(max=_FLOOR))
-        return ((error - error.mean()).square().mean() + recipe.kl_weight * scores.kl) / len(batch)
+        return ((error - error.mean()).square().mean() + scores.penalty(recipe.kl_weight)) / size
 
     losses: list[Loss] = []
     for seen in batch:
@@ -124,7 +127,7 @@ def _regularised(
     total = sum(sum(seen.visits) if by_token else seen.turns for seen in batch)
 
     def loss(seen: Experience, scores: Scores) -> Tensor:
-        bonus = entropy_weight * scores.entropy - recipe.kl_weight * scores.kl
+        bonus = entropy_weight * scores.entropy - scores.penalty(recipe.kl_weight)
         return -(gain(seen, scores.log_p) + seen.turns * bonus) / total
 
     return [partial(loss, seen) for seen in batch]

@@ -1,14 +1,17 @@
 """The model in training: it plays, scores what it played, and writes itself out."""
 
 import copy
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import peft
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from transformers.modeling_layers import GradientCheckpointingLayer
 
@@ -25,8 +28,12 @@ from selfplay.experience import Experience
 from selfplay.objectives import Scores
 from selfplay.recipe import Recipe
 
+Question = tuple[str, str, tuple[str, ...]]
+"""A game's rules, a turn's text and its legal moves."""
+
 _AGENT_OPTIONS = {"model", "mode", "system", "max_tokens", "batch_size", "device", "dtype"}
 _REMEMBERED_REFERENCES = 20_000
+_KL_SAMPLE = {"choose": 16, "reply": 4}
 
 
 class Policy:
@@ -62,18 +69,29 @@ class Policy:
         if recipe.mode == "reply":
             self.batch_size = recipe.batch_size
 
-    @property
-    def measures_kl(self) -> bool:
-        return self._adapted is not None or self._frozen is not None
-
     def act(self, decisions: Sequence[Decision]) -> list[Reply]:
         with self._precision():
             return self._agent.act(decisions)
 
-    def prepare(self, expected: Sequence[tuple[str, str, tuple[str, ...]]]) -> None:
+    def prepare(self, expected: Sequence[Question]) -> None:
         if isinstance(self._agent, ChoosingAgent):
             with self._precision():
                 self._agent.prepare(expected)
+
+    def flat_weights(self) -> NDArray[np.float32]:
+        """An array, which Ray's object store shares without copying."""
+        return torch.cat([weight.detach().flatten().cpu() for weight in self.weights]).numpy()
+
+    @torch.no_grad()
+    def update(self, news: tuple[NDArray[np.float32], Sequence[Question]]) -> None:
+        """Take over another copy's `flat_weights`, and `prepare` with them."""
+        (flat, expected), start = news, 0
+        for weight in self.weights:
+            weight.copy_(
+                torch.tensor(flat[start : (start := start + weight.numel())]).view_as(weight)
+            )
+        self.weights_changed()
+        self.prepare(expected)
 
     def weights_changed(self) -> None:
         for member in self._members:
@@ -87,7 +105,7 @@ class Policy:
             for at, seen in enumerate(batch):
                 if seen.role == role:
                     positions[self._item(agent, seen)].append(at)
-            references = self._reference(agent.scorer, list(positions))
+            references = self._reference(agent.scorer, self._compared(list(positions)))
             with self._checkpointing():
                 for pack in self._log_probabilities(agent.scorer, list(positions)):
                     yield [
@@ -170,16 +188,23 @@ class Policy:
                 scored[item] = own, -(every.exp() * every).sum()
             yield scored
 
+    def _compared(self, items: list[Any]) -> list[Any]:
+        """KL takes a second pass through the model. If it is only watched, a sample will do."""
+        if self._adapted is None and self._frozen is None:
+            return []
+        most = _KL_SAMPLE[self.recipe.mode]
+        return items if self.recipe.kl_weight else items[:: math.ceil(len(items) / most)]
+
     @torch.no_grad()
     def _reference(self, scorer: Scorer, items: list[Any]) -> dict[Any, Tensor]:
         """The starting model's log-probabilities. They never change, so they are remembered."""
         if len(self._references) > _REMEMBERED_REFERENCES:
             self._references.clear()
-        if self.measures_kl and (new := [item for item in items if item not in self._references]):
+        if new := [item for item in items if item not in self._references]:
             with self._adapted.disable_adapter() if self._adapted else nullcontext():
                 for pack in self._log_probabilities(self._frozen or scorer, new):
                     self._references.update({item: log_p for item, (log_p, _) in pack.items()})
-        return self._references
+        return {item: self._references[item] for item in items}
 
     def reset_references(self) -> None:
         """A score's last digits depend on its batch. A resumed run starts with none remembered."""
@@ -203,9 +228,9 @@ class Policy:
                 layer.training = False
 
 
-def _kl(log_p: Tensor, reference: Tensor | None, item: Any) -> Tensor:
+def _kl(log_p: Tensor, reference: Tensor | None, item: Any) -> Tensor | None:
     if reference is None:
-        return log_p.new_zeros(())
+        return None
     gap = reference - log_p
     if isinstance(item, Continuation):  # From the sampled tokens: unbiased, and never negative.
         return (gap.clamp(max=20).expm1() - gap).sum()

@@ -9,10 +9,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from agents.local.settings import Precision
+from arena.placement import Placement
 from arena.toml_file import read_toml
 from games import InputError
 from games.errors import unknown
-from games.specs import Options, validate
+from games.specs import validate
 
 _SHIPPED = Path(__file__).parent / "recipes"
 
@@ -31,7 +32,7 @@ Mix = Annotated[dict[str, PositiveFloat], BeforeValidator(_as_weights), Field(mi
 """A name, a list of names, or a table of their weights."""
 
 
-class Recipe(Options):
+class Recipe(Placement):
     """docs/recipes.md explains each key."""
 
     description: str = ""
@@ -95,6 +96,10 @@ class Recipe(Options):
     batch_tokens: int | None = Field(None, ge=1)
     gradient_checkpointing: bool = False
 
+    learners: int = Field(1, ge=1, le=1024)
+    max_staleness: int = Field(0, ge=0, le=100)
+    importance_cap: float = Field(2.0, ge=1)
+
     warm_start: str | None = None
     warm_start_agent: str | None = None
     warm_start_updates: int = Field(20, ge=1)
@@ -122,7 +127,14 @@ class Recipe(Options):
             raise ValueError("temperature is for mode reply; mode choose trains its exact policy")
         if bool(self.entropy_start) != bool(self.entropy_end):
             raise ValueError("entropy_start and entropy_end must both be 0, or neither")
+        if self.max_staleness and not self.uses_workers:
+            raise ValueError(
+                "max_staleness lets workers play ahead, so it needs --workers 2 or more"
+            )
         return self
+
+    def is_checkpoint(self, step: int) -> bool:
+        return step % self.checkpoint_every == 0 or step == self.steps
 
     def entropy_weight(self, step: int) -> float:
         """Geometric from the first step's to the last's."""
@@ -138,7 +150,7 @@ class Recipe(Options):
     def identity(self) -> dict[str, Any]:
         """The settings that a continued run must keep. The others are how it fits a machine."""
         free = {"description", "device", "batch_size", "batch_tokens", "gradient_checkpointing"}
-        return self.model_dump(mode="json", exclude=free)
+        return self.model_dump(mode="json", exclude={*free, "learners", *Placement.model_fields})
 
 
 def recipes() -> dict[str, str]:

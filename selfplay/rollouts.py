@@ -1,20 +1,19 @@
 """A step's matches: which games, and against whom."""
 
-from pathlib import Path
 from random import Random
 
 import trueskill
 
 import games
-from agents import Agent
 from agents.local.settings import LocalModel
+from agents.registry import AgentSpec
 from arena.entrants import enter_all
-from arena.records import Fixture, Match, deal_seed, digest
+from arena.records import Fixture, deal_seed, digest
 from arena.referee import Limits, Referee
-from arena.runner import play_in_order
-from arena.store import RunWriter
+from arena.store import Run
 from selfplay import checkpoints
-from selfplay.policy import Policy
+from selfplay.lineup import Lineup
+from selfplay.policy import Policy, Question
 from selfplay.recipe import Recipe
 from selfplay.trajectories import LEARNER
 
@@ -33,8 +32,6 @@ class Rollouts:
             for game in self.games:
                 entrant.check(game)
         self._names = {spec: e.name for spec, e in zip(specs, self.entrants, strict=True)}
-        self._fixed = {entrant.name: entrant.build() for entrant in self.entrants}
-        self._past: dict[str, Agent] = {}
 
     def roles(self) -> list[str]:
         found = []
@@ -43,11 +40,10 @@ class Rollouts:
                 found += Referee(Fixture(game.spec, 0, seed, ("",) * game.players), Limits()).roles
         return sorted(set(found))
 
-    def play(self, policy: Policy, step: int, run: RunWriter) -> list[Match]:
+    def line_up(self, policy: Policy, run: Run, expected: list[Question], step: int) -> Lineup:
         recipe, rng = self.recipe, Random(digest(self.recipe.seed, "rollouts", step))
-        names = {**self._names, _SELF: LEARNER}
-        if _POOL in recipe.opponents:
-            names[_POOL] = self._load_past(run, rng)
+        past = [self._past(run, rng)] if _POOL in recipe.opponents else []
+        names = {**self._names, _SELF: LEARNER, _POOL: past[0].name if past else ""}
         # Training deals come after the evaluation's, so that the two never share one.
         deals = recipe.matches_per_step // recipe.group_size
         first = recipe.evaluation_deals + (step - 1) * deals
@@ -64,21 +60,15 @@ class Rollouts:
             ]
         # No retries: a first reply is what is being trained.
         limits = Limits(retries=0, max_turns=recipe.max_turns)
-        return play_in_order(fixtures, {LEARNER: policy, **self._fixed, **self._past}, limits)
+        return Lineup(policy, LEARNER, fixtures, limits, past, expected)
 
-    def _load_past(self, run: RunWriter, rng: Random) -> str:
+    def _past(self, run: Run, rng: Random) -> AgentSpec:
         """One past checkpoint a step, since each is a whole model in memory."""
         steps = checkpoints.steps(run.folder)
         (step,) = rng.choices(steps, pool_weights(self.recipe.pool, steps, run.metrics()))
-        name = checkpoints.name(step)
-        if name not in self._past:
-            self._past.clear()
-            self._past[name] = self._load(checkpoints.folder(run.folder, step))
-        return name
-
-    def _load(self, folder: Path) -> Agent:
         options = self.recipe.model_dump(include={"device", "dtype", "temperature", "batch_size"})
-        return LocalModel.of_checkpoint(folder, **options).build()
+        settings = LocalModel.of_checkpoint(checkpoints.folder(run.folder, step), **options)
+        return AgentSpec(checkpoints.name(step), "hf", settings)
 
 
 def pool_weights(rule: str, steps: list[int], metrics: dict[str, dict[int, float]]) -> list[float]:

@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from arena.cast import Cast
 from arena.store import RunWriter
-from games import InputError, Stopped
+from games import Stopped
 from games.errors import unknown
 from selfplay import checkpoints
 from selfplay.advantages import refine, spread_out
@@ -18,6 +20,7 @@ from selfplay.evaluation import Evaluation
 from selfplay.experience import gather
 from selfplay.learner import Learner
 from selfplay.objectives import OBJECTIVES
+from selfplay.overlap import Pipeline, bring_up_to_date
 from selfplay.policy import Policy
 from selfplay.recipe import Recipe
 from selfplay.rollouts import Rollouts
@@ -35,7 +38,7 @@ _FREQUENT = 8
 def run_training(recipe: Recipe, out: Path, progress: Progress) -> dict[str, float]:
     """Train, or continue the run in `out`. Returns the last value of every metric."""
     trainer = _Trainer(recipe)
-    with RunWriter(out) as run:
+    with RunWriter(out) as run, trainer.cast, closing(trainer.pipeline):
         try:
             trainer.train(run, progress)
         except (RuntimeError, MemoryError) as error:
@@ -54,6 +57,10 @@ class _Trainer:
             raise unknown("objective", recipe.objective, OBJECTIVES)
         self.recipe, self.estimator = recipe, find_estimator(recipe)
         self.rollouts, self.evaluation = Rollouts(recipe), Evaluation(recipe)
+        played = [game.spec for game in self.evaluation.games]
+        self.cast = Cast(recipe, played, other_actors=recipe.learners * (recipe.learners > 1))
+        self.cast.enter([*self.evaluation.entrants, *self.rollouts.entrants])
+        self.pipeline = Pipeline(recipe, self.cast)
         self.memory: dict[str, Any] = {
             "estimator": {},
             "objective": {},
@@ -66,31 +73,30 @@ class _Trainer:
         self.check_same_run(run)
         done = max(checkpoints.steps(run.folder), default=-1)
         examples = read_examples(recipe) if done < 1 else []
-        learner = Learner(Policy(recipe, self.rollouts.roles() if recipe.adapter_per_role else ()))
+        policy = Policy(recipe, self.rollouts.roles() if recipe.adapter_per_role else ())
         self.enter(run)
-        if done >= 0:
-            self.memory = checkpoints.restore(run.folder, done, learner)
-        run.drop_after(done)
-        with closing(Watcher(run, done + 1)) as watcher:
+        with closing(_learner(policy)) as learner, closing(Watcher(run, done + 1)) as watcher:
+            if done >= 0:
+                self.memory = checkpoints.restore(run.folder, done, learner)
+            run.drop_after(done)
             for step in range(done + 1, recipe.steps + 1):
                 if step == 1:
                     warm_up(learner, examples)
                 # Step 0 only measures the untrained model.
                 metrics = self.step(step, learner, run) if step else {}
-                is_checkpoint = step % recipe.checkpoint_every == 0 or step == recipe.steps
-                if is_checkpoint:
-                    with learner.published() as policy:
-                        metrics |= self.evaluation.measure(policy, step, run)
+                if recipe.is_checkpoint(step):
+                    with learner.published():
+                        metrics |= self.evaluation.measure(policy, step, run, self.cast)
                 watcher.record(step, metrics)
-                if is_checkpoint:
+                if recipe.is_checkpoint(step):
                     checkpoints.save(run.folder, step, learner, self.memory)
                 progress(step, recipe.steps, metrics)
         checkpoints.publish_final(run.folder, recipe.steps)
 
     def step(self, step: int, learner: Learner, run: RunWriter) -> dict[str, float]:
         recipe, policy, memory = self.recipe, learner.policy, self.memory
-        policy.prepare(memory["frequent"])
-        matches = self.rollouts.play(policy, step, run)
+        line_up = partial(self.rollouts.line_up, policy, run, memory["frequent"])
+        matches, staleness = self.pipeline.matches(step, line_up)
         batch = trajectories(matches, recipe)
         rules = {game.spec: game.rules for game in self.rollouts.games}
         asked = Counter(
@@ -109,24 +115,22 @@ class _Trainer:
         metrics = describe_play(matches, batch, advantages, name_games=len(rules) > 1)
 
         kept, advantages = refine(batch, advantages, recipe)
-        experience = gather(kept, advantages, recipe.reward_scale, recipe.adapter_per_role)
+        experience = gather(
+            kept, advantages, recipe.reward_scale, recipe.adapter_per_role, staleness > 0
+        )
         if not experience:
             reason = matches[0].reason or "no turn offered a choice"
             raise Stopped(f"step {step} has nothing to learn from: {reason}")
+        if staleness:
+            bring_up_to_date(policy, experience)
+            metrics["staleness"] = staleness
         objective = OBJECTIVES[recipe.objective]
         losses = objective(experience, recipe, recipe.entropy_weight(step), memory["objective"])
         return metrics | learner.fit(experience, losses, step)
 
     def check_same_run(self, run: RunWriter) -> None:
-        stored = run.settings()
-        if stored.get("command", "train") != "train":
-            raise InputError(f"{run.folder} holds a {stored['command']}; choose another --out")
-        for key, value in self.recipe.identity().items():
-            if (before := stored.get(key, value)) != value:
-                raise InputError(
-                    f"{run.folder} was started with {key} = {before!r}, not {value!r}. "
-                    "Use the same settings to continue it, or choose another --out."
-                )
+        run.check_command("train")
+        run.check_same_settings(self.recipe.identity())
         for game in self.evaluation.games:
             run.check_same_game(game)
 
@@ -137,6 +141,14 @@ class _Trainer:
         for entrant in (*self.evaluation.entrants, *self.rollouts.entrants):
             run.add_agent(entrant.name, entrant.identity())
         run.save_settings({"command": "train", **self.recipe.model_dump(mode="json")})
+
+
+def _learner(policy: Policy) -> Learner:
+    if policy.recipe.learners == 1:
+        return Learner(policy)
+    from selfplay.learner_group import LearnerGroup
+
+    return LearnerGroup(policy)
 
 
 def _is_out_of_memory(error: Exception) -> bool:

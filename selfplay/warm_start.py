@@ -50,7 +50,7 @@ def warm_up(learner: Learner, examples: list[Example]) -> None:
         drawn = rng.choices(examples, k=recipe.warm_start_turns)
         batch = [_experience(learner.policy, *example) for example in drawn]
         # The policy gradient with every advantage at 1 is the likelihood's.
-        learner.update(batch, reinforce(batch, plain, 0.0, {}), recipe.learning_rate)
+        learner.updates(batch, reinforce(batch, plain, 0.0, {}), [recipe.learning_rate])
 
 
 def _examples(
@@ -74,7 +74,7 @@ def _experience(policy: Policy, rules: str, role: str, turn: Turn) -> Experience
     adapter = role if policy.settings.roles else None
     if policy.settings.mode == "choose":
         prompt = model.prompt(choose_messages(rules, turn.observation, moves, system))
-        taken = [int(move == turn.move) for move in moves]
+        taken = [float(move == turn.move) for move in moves]
         return Experience(adapter, prompt, moves, (), taken, [*taken], [0.0] * len(moves))
     decision = Decision(
         match_id="", game="", seat=turn.seat, role=role, rules=rules, text=turn.observation,

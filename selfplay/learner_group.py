@@ -1,0 +1,186 @@
+"""Several learners on Ray Train. Each takes a share of a batch, and they sum their gradients."""
+
+import io
+import os
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import ray
+import torch
+import torch.distributed as distributed
+from ray.train import RunConfig, ScalingConfig, get_context
+from ray.train.backend import Backend
+from ray.train.torch import TorchConfig, TorchTrainer
+from ray.util.queue import Empty, Queue
+
+from arena.cluster.connection import SECONDS_TO_START, connect
+from arena.cluster.luggage import Luggage, Porter
+from games import Stopped
+from selfplay.experience import Experience
+from selfplay.learner import Learner
+from selfplay.lineup import PolicyCopy
+from selfplay.objectives import Loss
+from selfplay.policy import Policy
+
+_SECONDS_TO_CLOSE = 20
+
+
+class LearnerGroup(Learner):
+    """The learners hold the optimiser. This keeps the weights, for play and for checkpoints."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__(policy)
+        recipe = self.recipe
+        share = connect(recipe, recipe.learners + recipe.workers * recipe.uses_workers)
+        self._folder = TemporaryDirectory(prefix="arena-learners-")
+        *self._inboxes, self._outbox = (_queue() for _ in range(recipe.learners + 1))
+        copy = PolicyCopy.of(policy, publish="last")
+        self._luggage = Luggage(share.same_machine).pack(copy.files())
+        store = f"file://{self._folder.name}/store" if share.same_machine else None
+        job = _Job(copy, self._luggage, self._inboxes, self._outbox, share.threads, store)
+        resources = {"CPU": share.cpus} | ({"GPU": share.gpus} if share.gpus else {})
+        trainer = TorchTrainer(
+            job.run,
+            torch_config=_WithoutListener() if store else TorchConfig(),
+            scaling_config=ScalingConfig(
+                num_workers=recipe.learners,
+                use_gpu=bool(share.gpus),
+                resources_per_worker=resources,
+            ),
+            run_config=RunConfig(name="learners", storage_path=self._folder.name),
+        )
+        self._training = ThreadPoolExecutor(1).submit(trainer.fit)
+        self._started = False
+        self._command("load", [(_packed(super().state()),)] * recipe.learners)
+
+    def updates(
+        self, batch: Sequence[Experience], losses: Sequence[Loss], rates: Sequence[float]
+    ) -> list[dict[str, float]]:
+        # In order, so that prompts with a shared beginning go to one learner.
+        order = sorted(range(len(batch)), key=lambda at: (batch[at].role or "", batch[at].prompt))
+        shares = np.array_split(np.array(order), self.recipe.learners)
+        arguments = [([batch[at] for at in s], [losses[at] for at in s], rates) for s in shares]
+        metrics, weights = self._command("learn", arguments)
+        self.policy.update((weights, ()))
+        return metrics
+
+    def state(self) -> dict[str, Any]:
+        optimiser = _unpacked(self._command("dump", [()] * self.recipe.learners))
+        return super().state() | {"optimiser": optimiser}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self._command("load", [(_packed(state),)] * self.recipe.learners)
+
+    def close(self) -> None:
+        for inbox in self._inboxes:
+            inbox.put(None)
+        wait([self._training], _SECONDS_TO_CLOSE)
+        for queue in (*self._inboxes, self._outbox):
+            queue.shutdown(force=True)
+        self._folder.cleanup()
+
+    def _command(self, name: str, arguments: Sequence[tuple[Any, ...]]) -> Any:
+        """Every learner runs it with its own arguments. Returns the first one's result."""
+        for inbox, own in zip(self._inboxes, arguments, strict=True):
+            inbox.put((name, ray.put(own)))
+        deadline = time.monotonic() + SECONDS_TO_START
+        while True:
+            with suppress(Empty):
+                if isinstance(answer := self._outbox.get(timeout=1), Exception):
+                    raise answer
+                if answer != "started":
+                    return answer
+                self._started = True
+            if self._training.done():
+                cause = " ".join(str(self._training.exception()).split())[:600]
+                raise Stopped(f"a learner has died; the last checkpoint is kept. {cause}")
+            if not self._started and time.monotonic() > deadline:
+                raise Stopped(
+                    f"Ray has no room for the learners. Free: {ray.available_resources()}"
+                )
+
+
+class _WithoutListener(TorchConfig):
+    """Torch's usual rendezvous listens on every interface. On one machine, a file serves."""
+
+    backend_cls = Backend
+
+
+@dataclass(frozen=True)
+class _Job:
+    policy: PolicyCopy
+    luggage: Luggage
+    inboxes: list[Queue]
+    outbox: Queue
+    threads: int
+    store: str | None
+
+    def run(self) -> None:
+        rank, size = get_context().get_world_rank(), len(self.inboxes)
+        torch.set_num_threads(self.threads)
+        if self.store:
+            os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+            backend = "nccl" if self.policy.recipe.worker_gpus else "gloo"
+            distributed.init_process_group(backend, self.store, rank=rank, world_size=size)
+        porter = Porter()
+        try:
+            if rank == 0:
+                self.outbox.put("started")
+            porter.unpack(self.luggage)
+            replica = _Replica(self.policy.build())
+            while command := self.inboxes[rank].get():
+                answer = getattr(replica, command[0])(*ray.get(command[1]))
+                if rank == 0:
+                    self.outbox.put(answer)
+        except Exception as error:
+            self.outbox.put(error)
+            raise
+        finally:
+            porter.close()
+
+
+class _Replica(Learner):
+    def learn(self, *arguments: Any) -> tuple[list[dict[str, float]], Any]:
+        return self.updates(*arguments), self.policy.flat_weights()
+
+    def dump(self) -> bytes:
+        self.policy.reset_references()
+        return _packed(self.state()["optimiser"])
+
+    def load(self, state: bytes) -> None:
+        self.restore(_unpacked(state) | {"average": []})
+
+    def pool(self, totals: dict[str, float]) -> dict[str, float]:
+        weights = self.policy.weights
+        shares: list[Any] = [None] * distributed.get_world_size()
+        distributed.all_gather_object(shares, (totals, [w.grad is not None for w in weights]))
+        # A role's adapter that no learner used must keep its momentum, as it does with one.
+        used = [w for at, w in enumerate(weights) if any(share[1][at] for share in shares)]
+        for weight in used:
+            weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
+        for summing in [distributed.all_reduce(weight.grad, async_op=True) for weight in used]:
+            summing.wait()
+        names = dict.fromkeys(name for own, _ in shares for name in own)
+        return {name: sum(own.get(name, 0) for own, _ in shares) for name in names}
+
+
+def _queue() -> Queue:
+    return Queue(actor_options={"num_cpus": 0})
+
+
+def _packed(state: dict[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    torch.save(state, buffer)
+    return buffer.getvalue()
+
+
+def _unpacked(state: bytes) -> dict[str, Any]:
+    """Onto the CPU, since the other side may have had a GPU."""
+    return torch.load(io.BytesIO(state), map_location="cpu", weights_only=True)

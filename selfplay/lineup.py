@@ -1,0 +1,66 @@
+"""Puts the policy to play: in this process, or as copies on workers that get its weights."""
+
+from collections.abc import Sequence
+from typing import Self
+from weakref import WeakValueDictionary
+
+from agents.registry import AgentSpec
+from agents.settings import AgentSettings
+from arena.cast import Cast
+from arena.entrants import enter
+from arena.records import Fixture, Match, digest
+from arena.referee import Limits
+from arena.runner import IN_FLIGHT_UNSTORED, in_order
+from selfplay.policy import Policy, Question
+from selfplay.recipe import Recipe
+
+_built: WeakValueDictionary[str, Policy] = WeakValueDictionary()
+
+
+class PolicyCopy(AgentSettings):
+    """A worker builds it once, whether it plays as the learner or as a checkpoint."""
+
+    recipe: Recipe
+    roles: tuple[str, ...]
+    model_files: list[str]
+
+    @classmethod
+    def of(cls, policy: Policy, **changes: object) -> Self:
+        settings = policy.settings
+        recipe = policy.recipe.model_copy(update={"model": settings.model, **changes})
+        return cls(recipe=recipe, roles=settings.roles, model_files=settings.files())
+
+    def files(self) -> list[str]:
+        return self.model_files
+
+    def build(self) -> Policy:
+        key = digest(self.recipe, self.roles)
+        policy = _built[key] = _built.get(key) or Policy(self.recipe, self.roles)
+        return policy
+
+
+class Lineup:
+    """The policy with its weights as they are now, and the matches that it is to play."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        name: str,
+        fixtures: Sequence[Fixture],
+        limits: Limits,
+        guests: Sequence[AgentSpec] = (),
+        expected: Sequence[Question] = (),
+    ) -> None:
+        """`guests` play in these matches only, and `expected` questions are scored ahead."""
+        self._fixtures, self._limits, self._updates = fixtures, limits, {}
+        if policy.recipe.uses_workers:
+            self._agents = [AgentSpec(name, "policy", PolicyCopy.of(policy, kl_weight=0)), *guests]
+            self._updates[name] = policy.flat_weights(), expected
+        else:
+            self._agents = [enter(policy, name), *guests]
+            policy.prepare(expected)
+
+    def play(self, cast: Cast) -> list[Match]:
+        cast.enter_guests(self._agents)
+        ended = cast.play(self._fixtures, self._limits, None, IN_FLIGHT_UNSTORED, self._updates)
+        return in_order(self._fixtures, ended)

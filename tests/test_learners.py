@@ -1,0 +1,97 @@
+"""One run with two workers and two learners on a local Ray, watched from outside."""
+
+import os
+from contextlib import suppress
+from ipaddress import ip_address
+from types import SimpleNamespace
+
+import psutil
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import arena
+import selfplay
+from tests.support import SELFPLAY, flags, wait_until
+
+JOB = {
+    "steps": 3,
+    "matches_per_step": 64,
+    "evaluation_deals": 8,
+    "learning_rate": 3e-3,
+    "objective": "ppo",
+    "kl_weight": 0.1,
+    "adapter_per_role": True,
+}
+# Every Python process under the command loads this, and reports the addresses that it asks for.
+WATCHER = """
+import os, sys
+
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.sendto", "socket.getaddrinfo"):
+        address = arguments[0 if event == "socket.getaddrinfo" else 1]
+        host = address[0] if isinstance(address, tuple) else address
+        if isinstance(address, tuple) or event == "socket.getaddrinfo":
+            with open(os.environ["ADDRESSES"], "a") as log:
+                print(host, file=log)
+            if str(host) not in ("127.0.0.1", "::1", "localhost"):
+                raise PermissionError(f"the test lets nothing reach {host}")
+
+sys.addaudithook(watch)
+with open(os.environ["ADDRESSES"] + ".watched", "a") as log:
+    print(*sys.orig_argv, file=log)
+"""
+
+
+@pytest.fixture(scope="module", params=["cpu", "cuda"])
+def watched(request, tiny_model, tmp_path_factory):
+    if request.param == "cuda" and torch.cuda.device_count() < 4:
+        pytest.skip("no GPU for each of two workers and two learners")
+    folder, job = tmp_path_factory.mktemp("watched"), {"model": tiny_model, "device": request.param}
+    (folder / "watcher").mkdir()
+    (folder / "watcher/sitecustomize.py").write_text(WATCHER)
+    (folder / "agents.py").write_text("raise SystemExit('this must not hide the package')")
+    (asked := folder / "addresses").touch()
+    search_path = [str(folder / "watcher"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(search_path), "ADDRESSES": str(asked)}
+    recipe = flags("set", *(f"{key}={value}" for key, value in (JOB | job).items()))
+    placement = ["--workers=2", "--learners=2", f"--worker-gpus={int(request.param == 'cuda')}"]
+    command, sockets = [SELFPLAY, "train", "kuhn", *recipe, *placement, "--out", "two"], []
+    with psutil.Popen(command, cwd=folder, env=environment) as process:
+        wait_until((folder / "two/checkpoints/step-0").exists, process, seconds=400)
+        family = process.children(recursive=True)
+        for each in [process, *family]:
+            with suppress(psutil.NoSuchProcess):
+                sockets += each.net_connections()
+    assert process.returncode == 0
+    assert not psutil.wait_procs(family, timeout=60)[1]
+    selfplay.train("kuhn", folder / "one", **JOB, **job)
+    return SimpleNamespace(folder=folder, sockets=sockets, asked=asked)
+
+
+def weights(folder):
+    files = sorted(folder.rglob("*.safetensors"))
+    return torch.cat([w.flatten() for file in files for _, w in sorted(load_file(file).items())])
+
+
+def test_two_learners_make_the_update_of_one(watched):
+    one, two = watched.folder / "one", watched.folder / "two"
+    moved = (weights(one / "final") - weights(one / "checkpoints/step-0")).norm()
+    assert (weights(one / "final") - weights(two / "final")).norm() < 1e-3 * moved
+    with arena.open_run(one) as alone, arena.open_run(two) as shared:
+        for name, curve in alone.metrics().items():
+            assert shared.metrics()[name] == pytest.approx(curve, abs=1e-4), name
+    saved = [torch.load(run / "checkpoints/step-3/trainer_state.pt") for run in (one, two)]
+    torch.testing.assert_close(
+        *(state["learner"]["optimiser"]["state"] for state in saved), atol=1e-5, rtol=1e-2
+    )
+
+
+def test_a_local_ray_listens_on_loopback_and_asks_no_outside_address(watched):
+    assert sum(socket.status == psutil.CONN_LISTEN for socket in watched.sockets) > 4
+    ends = {end.ip for socket in watched.sockets for end in (socket.laddr, socket.raddr) if end}
+    assert all(ip_address(end.removeprefix("::ffff:")).is_loopback for end in ends), ends
+    assert set(watched.asked.read_text().split()) <= {"127.0.0.1", "::1", "localhost"}
+    started = watched.asked.with_suffix(".watched").read_text()
+    assert "default_worker.py" in started
+    assert "dashboard.py" not in started
