@@ -21,7 +21,8 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/installed-bench
-	for name in game_speed api_throughput leaderboard_speed; do \
+	for name in model_speed tournament_scaling game_speed api_throughput leaderboard_speed \
+		viewer_speed; do \
 		$(BIN)/python -m benchmarks.$$name || exit; done
 
 $(BIN)/python:
@@ -32,5 +33,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,$*]'
 	touch $@ .venv/installed
