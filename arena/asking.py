@@ -10,45 +10,46 @@ from arena.hall import ask_batch
 from arena.ledger import Answer, Ledger, Request
 from arena.remote import RemoteAgents
 
-
-def ask_all(writer: AgentSpec, requests: Sequence[Request], ledger: Ledger) -> list[Answer | None]:
-    """None stands for a request that the budget did not cover."""
-    answers: dict[int, Answer | None] = {
-        request.position: ledger.recall(request.decision.match_id).get(request.key)
-        for request in requests
-    }
-    if waiting := [request for request in requests if answers[request.position] is None]:
-        answers |= (_ask_server if writer.settings.is_async else _ask_here)(writer, waiting, ledger)
-    return list(answers.values())
+_Answers = dict[int, Answer | None]
 
 
-def _ask_server(
-    writer: AgentSpec, requests: list[Request], ledger: Ledger
-) -> dict[int, Answer | None]:
-    answers: dict[int, Answer | None] = {}
-    with closing(RemoteAgents({writer.name: writer.build()}, ledger)) as remote:
-        for request in requests:
-            remote.send(request)
-        while remote.outstanding:
-            answers |= {request.position: answer for request, answer in remote.collect(wait=True)}
-    if remote.failure:
-        raise remote.failure
-    return answers
+class Writer:
+    """A language model in this process."""
 
+    def __init__(self, spec: AgentSpec) -> None:
+        self.name, self._agent = spec.name, spec.build()
+        self._ask = self._ask_server if spec.settings.is_async else self._ask_here
 
-def _ask_here(
-    writer: AgentSpec, requests: list[Request], ledger: Ledger
-) -> dict[int, Answer | None]:
-    def afresh(request: Request) -> Request:
-        decision = untouched[request.position]
-        return replace(request, decision=replace(decision, rng=copy.copy(decision.rng)))
+    def ask_all(self, requests: Sequence[Request], ledger: Ledger) -> list[Answer | None]:
+        """None stands for a request that the budget did not cover."""
+        answers: _Answers = {
+            request.position: ledger.recall(request.decision.match_id).get(request.key)
+            for request in requests
+        }
+        waiting = {r.position: r for r in requests if answers[r.position] is None}
+        return list((answers | self._ask(waiting, ledger) if waiting else answers).values())
 
-    untouched = {request.position: request.decision for request in requests}
-    agent, answers = writer.build(), dict[int, Answer | None]()
-    size = getattr(agent, "batch_size", len(requests))
-    for start in range(0, len(requests), size):
-        if not ledger.exhausted():
-            batch = [afresh(request) for request in requests[start : start + size]]
-            found = ask_batch(agent, batch, ledger, afresh)
-            answers.update(zip((request.position for request in batch), found, strict=True))
-    return answers
+    def _ask_server(self, requests: dict[int, Request], ledger: Ledger) -> _Answers:
+        answers: _Answers = {}
+        with closing(RemoteAgents({self.name: self._agent}, ledger)) as remote:
+            for request in requests.values():
+                remote.send(request)
+            while remote.outstanding:
+                answers |= {request.position: answer for request, answer in remote.collect(True)}
+        if remote.failure:
+            raise remote.failure
+        return answers
+
+    def _ask_here(self, requests: dict[int, Request], ledger: Ledger) -> _Answers:
+        def afresh(request: Request) -> Request:
+            decision = requests[request.position].decision
+            return replace(request, decision=replace(decision, rng=copy.copy(decision.rng)))
+
+        answers: _Answers = {}
+        listed, size = list(requests.values()), getattr(self._agent, "batch_size", len(requests))
+        for start in range(0, len(listed), size):
+            if not ledger.exhausted():
+                batch = [afresh(request) for request in listed[start : start + size]]
+                found = ask_batch(self._agent, batch, ledger, afresh)
+                answers.update(zip((request.position for request in batch), found, strict=True))
+        return answers

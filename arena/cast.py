@@ -22,6 +22,7 @@ class Cast:
         self.placement, self._games, self._other_actors = placement, games, other_actors
         self.agents: dict[str, Agent] = {}
         """Those in this process: all without workers, and with them the async ones."""
+        self._kinds: dict[str, str] = {}
         self._sent: dict[str, AgentSpec] = {}
         self._guests: set[str] = set()
         self._crew: Crew | None = None
@@ -36,7 +37,9 @@ class Cast:
     def enter(self, specs: Iterable[AgentSpec]) -> None:
         for spec in specs:
             if not self.placement.uses_workers or spec.settings.is_async:
-                self.agents[spec.name] = self.agents.get(spec.name) or spec.build()
+                # The policy in training goes by a checkpoint's name while it is evaluated.
+                if spec.name not in self.agents or self._kinds[spec.name] != spec.kind:
+                    self.agents[spec.name], self._kinds[spec.name] = spec.build(), spec.kind
             elif spec.settings.needs_terminal:
                 raise InputError(f"{spec.name} needs this terminal, so it cannot play on workers")
             else:

@@ -8,7 +8,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, count, islice
+from itertools import chain, islice
 
 from agents import Agent
 from arena.hall import Hall, HallLost, Orders, Report, Venue, after_end_hooks, call_hooks
@@ -82,8 +82,9 @@ class _Runner:
         self.remote = RemoteAgents(served, ledger)
         self.desks = [_Desk(hall) for hall in halls]
         self.ended: list[Match] = []
-        # A match that is played again comes first, and takes no answer meant for its last try.
-        self.spare_positions = count(-1, -1)
+        self.awaited: set[int] = set()
+        self.orphans: dict[int, tuple[Fixture, _Lane]] = {}
+        """A dead hall's matches. One that awaits a paid reply stays until that is journalled."""
 
     def lanes(self, fixtures: Iterable[Fixture], in_flight: int) -> list[_Lane]:
         if not self.served:
@@ -100,10 +101,13 @@ class _Runner:
         busy = True
         while busy or self.remote.outstanding:
             for request, answer in self.remote.collect(wait=not busy):
+                self.awaited.remove(request.position)
                 for desk in self.desks:
                     if answer is not None and request.position in desk.playing:
                         desk.orders.answers[request.position] = answer
             busy = False
+            if self.orphans:
+                self.return_orphans()
             for desk in list(self.desks):
                 busy |= self.visit(desk, lanes)
                 if self.ended:
@@ -151,6 +155,7 @@ class _Runner:
     def receive(self, desk: _Desk, report: Report) -> None:
         desk.has_work = report.has_work
         for request in report.requests:
+            self.awaited.add(request.position)
             self.remote.send(request)
         for position, match in report.ended.items():
             desk.playing.pop(position)[1].room += 1
@@ -161,10 +166,15 @@ class _Runner:
         self.desks.remove(desk)
         if not self.desks:
             raise Stopped(f"every worker has died; the last because {loss}")
-        returning = defaultdict(list)
-        for fixture, lane in desk.playing.values():
+        self.orphans |= desk.playing
+        for fixture, _ in desk.playing.values():
             call_hooks(self.served, Referee(fixture, self.limits).void(loss))
-            returning[lane].append((next(self.spare_positions), fixture))
+
+    def return_orphans(self) -> None:
+        returning = defaultdict(list)
+        for position in sorted(self.orphans.keys() - self.awaited):
+            fixture, lane = self.orphans.pop(position)
+            returning[lane].append((position, fixture))
         for lane, fixtures in returning.items():
             lane.fixtures = chain(fixtures, lane.fixtures)
             lane.room += len(fixtures)

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from agents import Decision, Reply, ServerFault
 from agents.registry import AgentSpec
-from arena.asking import ask_all
+from arena.asking import Writer
 from arena.cast import Cast
 from arena.ledger import Request
 from arena.placement import Placement
@@ -117,7 +117,7 @@ class Session:
                 "continue."
             )
 
-    def ask(self, writer: AgentSpec, texts: Mapping[str, str]) -> list[Reply | None]:
+    def ask(self, writer: Writer, texts: Mapping[str, str]) -> list[Reply | None]:
         """A reply to each request, which goes by a label; None where asking again cannot help."""
         requests = []
         for position, (label, text) in enumerate(texts.items()):
@@ -127,12 +127,14 @@ class Session:
                 legal_moves=(), actions=(), view={}, rng=rng,
             )  # fmt: skip
             requests.append(Request(writer.name, decision, position))
-        answers = ask_all(writer, requests, self._journal)
+        answers = writer.ask_all(requests, self._journal)
         self._report()
         if None in answers:
-            raise Stopped(_spent(self.standing, f"requests to {writer.name}"))
+            raise Stopped(_spent(self.standing, f"requests to the {writer.name}"))
         if fault := next((answer for answer in answers if isinstance(answer, ServerFault)), None):
             raise Stopped(f"a server failed ({fault}). Run the same command again to continue.")
+        if answers and not any(isinstance(answer, Reply) for answer in answers):
+            raise Stopped(f"every request to the {writer.name} failed: {answers[0]}")
         return [answer if isinstance(answer, Reply) else None for answer in answers]
 
     def _missing(self, fixtures: Iterable[Fixture]) -> Iterator[Fixture]:

@@ -6,8 +6,9 @@ from typing import Any
 
 from arena.entrants import Entrant
 from arena.session import Progress
-from selfplay.evolution.loop import Evolved, run_evolution, stored_memory
+from selfplay.evolution.loop import run_evolution, stored_memory
 from selfplay.evolution.plan import make_plan
+from selfplay.evolution.result import Evolved
 from selfplay.recipe import load_recipe
 
 

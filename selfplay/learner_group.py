@@ -4,10 +4,10 @@ import io
 import os
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from tempfile import TemporaryDirectory
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -55,9 +55,15 @@ class LearnerGroup(Learner):
             ),
             run_config=RunConfig(name="learners", storage_path=self._folder.name),
         )
-        self._training = ThreadPoolExecutor(1).submit(trainer.fit)
-        self._started = False
-        self._command("load", [(_packed(super().state()),)] * recipe.learners)
+        self._started, self._failure = False, ""
+        # Ray Train waits for room for ever, which must not keep the command from ending.
+        self._training = Thread(target=self._train, args=(trainer,), daemon=True)
+        self._training.start()
+        try:
+            self._command("load", [(_packed(super().state()),)] * recipe.learners)
+        except BaseException:
+            self.close()
+            raise
 
     def updates(
         self, batch: Sequence[Experience], losses: Sequence[Loss], rates: Sequence[float]
@@ -81,10 +87,16 @@ class LearnerGroup(Learner):
     def close(self) -> None:
         for inbox in self._inboxes:
             inbox.put(None)
-        wait([self._training], _SECONDS_TO_CLOSE)
+        self._training.join(_SECONDS_TO_CLOSE)
         for queue in (*self._inboxes, self._outbox):
             queue.shutdown(force=True)
         self._folder.cleanup()
+
+    def _train(self, trainer: TorchTrainer) -> None:
+        try:
+            trainer.fit()
+        except Exception as error:
+            self._failure = " ".join(str(error).split())[:600]
 
     def _command(self, name: str, arguments: Sequence[tuple[Any, ...]]) -> Any:
         """Every learner runs it with its own arguments. Returns the first one's result."""
@@ -98,9 +110,8 @@ class LearnerGroup(Learner):
                 if answer != "started":
                     return answer
                 self._started = True
-            if self._training.done():
-                cause = " ".join(str(self._training.exception()).split())[:600]
-                raise Stopped(f"a learner has died; the last checkpoint is kept. {cause}")
+            if not self._training.is_alive():
+                raise Stopped(f"a learner has died; the last checkpoint is kept. {self._failure}")
             if not self._started and time.monotonic() > deadline:
                 raise Stopped(
                     f"Ray has no room for the learners. Free: {ray.available_resources()}"

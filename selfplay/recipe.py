@@ -127,6 +127,8 @@ class Recipe(Placement):
             raise ValueError("temperature is for mode reply; mode choose trains its exact policy")
         if bool(self.entropy_start) != bool(self.entropy_end):
             raise ValueError("entropy_start and entropy_end must both be 0, or neither")
+        if self.learners > 1 and self.worker_gpus % 1:
+            raise ValueError("learners cannot share a GPU, so worker_gpus must be a whole number")
         if self.max_staleness and not self.uses_workers:
             raise ValueError(
                 "max_staleness lets workers play ahead, so it needs --workers 2 or more"

@@ -1,5 +1,6 @@
 """The training loop: play, estimate advantages, fit, and now and then evaluate and save."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
@@ -9,9 +10,10 @@ from typing import Any
 
 import torch
 
+from agents.registry import AgentSpec
 from arena.cast import Cast
 from arena.store import RunWriter
-from games import Stopped
+from games import InputError, Stopped
 from games.errors import unknown
 from selfplay import checkpoints
 from selfplay.advantages import refine, spread_out
@@ -59,7 +61,8 @@ class _Trainer:
         self.rollouts, self.evaluation = Rollouts(recipe), Evaluation(recipe)
         played = [game.spec for game in self.evaluation.games]
         self.cast = Cast(recipe, played, other_actors=recipe.learners * (recipe.learners > 1))
-        self.cast.enter([*self.evaluation.entrants, *self.rollouts.entrants])
+        self.others = _distinct([*self.evaluation.entrants, *self.rollouts.entrants])
+        self.cast.enter(self.others)
         self.pipeline = Pipeline(recipe, self.cast)
         self.memory: dict[str, Any] = {
             "estimator": {},
@@ -138,9 +141,19 @@ class _Trainer:
         for game in self.evaluation.games:
             run.add_game(game)
         run.add_agent(LEARNER, {"kind": "learner"})
-        for entrant in (*self.evaluation.entrants, *self.rollouts.entrants):
+        for entrant in self.others:
             run.add_agent(entrant.name, entrant.identity())
         run.save_settings({"command": "train", **self.recipe.model_dump(mode="json")})
+
+
+def _distinct(agents: list[AgentSpec]) -> list[AgentSpec]:
+    """One name means one agent in a run, whether as a baseline or as an opponent."""
+    named: dict[str, AgentSpec] = {}
+    for agent in agents:
+        is_models = re.fullmatch(rf"{LEARNER}|step-\d+", agent.name)
+        if is_models or named.setdefault(agent.name, agent) != agent:
+            raise InputError(f"the name {agent.name!r} is taken; give another with NAME=SPEC")
+    return list(named.values())
 
 
 def _learner(policy: Policy) -> Learner:

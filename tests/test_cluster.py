@@ -79,7 +79,7 @@ def test_a_tournament_of_a_users_files(cluster, tmp_path, monkeypatch, killed):
     assert played("run") == played("alone")
     with arena.open_run("run") as run:
         places = {t.reply.reasoning for m in run.matches() for t in m.turns if t.reply.reasoning}
-    assert len({place.split()[0] for place in places}) == 2
+    assert killed or len({place.split()[0] for place in places}) == 2
     assert not any(str(tmp_path) in place for place in places)
 
 

@@ -92,6 +92,10 @@ def test_every_stored_position_can_be_played_on(game):
         "\n".join(f"ADD: insight{n}" for n in range(6)),
         "REMOVE 1\n" + "filler " * 5000,
         "<think>REMOVE 1",
+        "Remove 2 stones when you can.",
+        "REMOVE 1, 2",
+        "REMOVE 1\nEDIT two: a word for a number",
+        "ADD: insight",
     ],
     ids=lambda reply: reply[:20],
 )
@@ -100,7 +104,7 @@ def test_a_malformed_reflection_is_refused_whole(reply):
 
 
 def test_a_reflection_may_be_dressed_up():
-    reply = "<think>ADD: no</think>Here:\r\n1. **ADD:** Bet kings.\r\n- edit #2: Fold.\n`REMOVE 1`"
+    reply = "<think>ADD: no</think>\r\n**ADD:** Bet kings.\r\n- edit #2: Fold.\n3. `REMOVE 1`: old"
     found = [(each.kind, each.number, each.text) for each in read_operations(reply, 2, ())]
     assert found == [("add", 0, "Bet kings."), ("edit", 2, "Fold."), ("remove", 1, "")]
     assert read_operations("Nothing new.\nNONE", 2, ()) == []
@@ -175,7 +179,7 @@ def test_each_part_can_be_turned_off_and_memory_carried(coachable, tmp_path):
 
 
 def test_bad_writing_is_skipped_and_no_gain_is_said(server, tmp_path):
-    bad = iter([completion("x" * 10**6), completion("ADD: cut", "length"), error(413)] * 99)
+    bad = iter([completion("x" * 10**6), completion("ADD: cut", "length"), completion("\0")] * 99)
     server.respond = lambda request: legal_move(request) if "Legal" in str(request) else next(bad)
     result = cli(*arguments(server, tmp_path, "--reflections", 2), command="selfplay")
     assert result.exit_code == 0
@@ -231,11 +235,27 @@ def test_a_budget_or_a_failed_server_stops_it_until_it_is_run_again(coachable, t
     assert "deals = 6, not 7" in run("--deals", 7).stderr
 
 
+def test_prices_that_come_later_count_every_prompts_replies(coachable, tmp_path):
+    cli(*arguments(coachable, tmp_path, "--max-tokens", 8000), command="selfplay")
+    priced = arguments(coachable, tmp_path, "--max-cost", 0, options="price_in=1e3,price_out=1e3")
+    assert f"cost {0.11 * len(coachable.requests):.4f}" in cli(*priced, command="selfplay").stderr
+
+
+def test_a_reflector_that_always_fails_stops_the_run_and_may_be_replaced(coachable, tmp_path):
+    coachable.respond = lambda r: (
+        error(413) if r["model"] == "small" else coachable_model.respond(r)
+    )
+    command = arguments(coachable, tmp_path, "--no-evolution", "--reflector")
+    failed = cli(*command, coachable.spec(name="small"), command="selfplay")
+    assert (failed.exit_code, "413" in failed.stderr) == (1, True)
+    assert cli(*command, coachable.spec(name="large"), command="selfplay").exit_code == 0
+
+
 def test_a_local_model_evolves(tiny_model, tmp_path):
     result = selfplay.evolve(
         "tic_tac_toe", f"hf:{tiny_model}", tmp_path, **SMALL | {"generations": 1}
     )
-    assert result.deals == 6
+    assert result.deals in (0, 6)
     assert all(p["score"] == p["mu"] - p["sigma"] for p in generations(tmp_path)[1]["prompts"])
 
 

@@ -4,11 +4,17 @@ from pathlib import Path
 
 import pytest
 
+import agents
 import arena
 from agents import Reply
 from arena import schedule
+from arena.hall import Hall, HallLost
+from arena.ledger import Ledger
 from arena.referee import Limits
 from arena.runner import play_in_order, play_matches
+from arena.store import RunWriter
+from arena.store.journal import Journal
+from games import Stopped
 from tests.support import TAKE_AWAY, Bot, self_play
 
 
@@ -202,3 +208,30 @@ def test_a_stalled_server_holds_up_only_its_own_matches():
             gate.set()
     rescue.cancel()
     assert (set(order[:100]), len(order)) == ({("quick", "local")}, 300)
+
+
+def test_a_dead_halls_matches_are_played_again_and_no_reply_is_bought_twice(server, tmp_path):
+    class Mortal:
+        def __init__(self, rounds):
+            self.hall, self.rounds = Hall({"bot": Bot()}, Limits(), Ledger()), rounds
+
+        def start_round(self, orders):
+            self.rounds -= 1
+            return self.hall.start_round(orders) if self.rounds else self.die
+
+        def die(self):
+            raise HallLost("it was its time")
+
+    fixtures = list(schedule.fixtures("tic_tac_toe", [("model", "bot")], range(20), 0))
+    model = agents.make(server.spec())
+    unbroken = play_in_order(fixtures, {"model": model, "bot": Bot()})
+    paid = len(server.requests)
+    with RunWriter(tmp_path) as run:
+        journal, halls = Journal(run, [], None, None), [Mortal(3), Mortal(-1)]
+        ended = play_matches(fixtures, {"model": model}, None, journal, halls=halls)
+        matches = [match for matches in ended for match in matches]
+    assert halls[0].rounds == 0
+    assert sorted((m.id, m.returns) for m in matches) == sorted((m.id, m.returns) for m in unbroken)
+    assert len(server.requests) == 2 * paid
+    with pytest.raises(Stopped, match="every worker has died"):
+        list(play_matches(fixtures, {"model": model}, halls=[Mortal(2)]))

@@ -87,6 +87,17 @@ def test_the_run_holds_advantages_and_each_checkpoints_strategy(tiny_model, tmp_
         assert found == pytest.approx(run.metrics()["exploitability"])
 
 
+def test_a_past_opponent_keeps_its_own_weights(tiny_model, tmp_path):
+    job = {**QUICK, "steps": 3, "checkpoint_every": 9, "opponents": "pool", "stored_matches": 64}
+    selfplay.train("kuhn", tmp_path, model=tiny_model, **job)
+    policies = {"step-0": set(), "policy": set()}
+    for match in export(tmp_path):
+        first = match["turns"][0]
+        if "policy" in match["seats"] and first["prompt"].count("King") == 2:
+            policies[match["seats"][0]].add(round(first["probabilities"]["bet"], 3))
+    assert (len(policies["step-0"]), len(policies["policy"])) == (1, 3)
+
+
 def test_an_adapter_may_cover_only_the_last_layers(tiny_model, tmp_path):
     selfplay.train("kuhn", tmp_path, model=tiny_model, **{**QUICK, "steps": 1}, lora_layers=1)
     model = peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path / "final")

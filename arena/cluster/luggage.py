@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import ray
@@ -43,22 +43,29 @@ class Porter:
     """Unpacks on a worker."""
 
     def __init__(self) -> None:
-        self._root = TemporaryDirectory(prefix="arena-worker-")
+        self._folders: dict[str, TemporaryDirectory[str]] = {}
 
     def unpack(self, luggage: Luggage) -> None:
         if luggage.same_machine:
             os.chdir(luggage.folder)
             sys.path += [path for path in luggage.search_path if path not in sys.path]
-        for path in luggage.parcels.keys() - RELOCATED.keys():
-            folder, parcel = Path(mkdtemp(dir=self._root.name)), luggage.parcels[path]
+        for path in self._folders.keys() - luggage.parcels.keys():
+            self._discard(path)
+        for path in luggage.parcels.keys() - self._folders.keys():
+            self._folders[path] = TemporaryDirectory(prefix="arena-worker-")
+            folder, parcel = Path(self._folders[path].name), luggage.parcels[path]
             for name, content in parcel.files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).write_bytes(ray.get(content))
             RELOCATED[path] = folder / parcel.name
 
     def close(self) -> None:
-        RELOCATED.clear()
-        self._root.cleanup()
+        for path in list(self._folders):
+            self._discard(path)
+
+    def _discard(self, path: str) -> None:
+        RELOCATED.pop(path, None)
+        self._folders.pop(path).cleanup()
 
 
 def _pack(path: Path) -> _Parcel:

@@ -43,7 +43,7 @@ class Worker:
     def __init__(self, threads: int) -> None:
         use_threads(threads)
         self._porter, self._tab = Porter(), _Tab()
-        self._agents: dict[str, Agent] = {}
+        self._built: dict[tuple[str, str], Agent] = {}
 
     def is_up(self) -> bool:
         return True
@@ -53,13 +53,12 @@ class Worker:
     ) -> None:
         """`specs` come pickled, since they may be of classes that only the luggage makes known."""
         self._porter.unpack(luggage)
-        self._agents = {
-            spec.name: self._agents.get(spec.name) or spec.build()
-            for spec in cloudpickle.loads(specs)
-        }
+        wanted = {(spec.name, spec.kind): spec for spec in cloudpickle.loads(specs)}
+        self._built = {key: self._built.get(key) or spec.build() for key, spec in wanted.items()}
+        agents: dict[str, Any] = {name: agent for (name, _), agent in self._built.items()}
         for name, update in updates.items():
-            self._agents[name].update(ray.get(update))  # type: ignore[attr-defined]
-        self._hall = Hall(self._agents, limits, self._tab)
+            agents[name].update(ray.get(update))
+        self._hall = Hall(agents, limits, self._tab)
 
     def play_round(self, orders: Orders, spent: bool) -> tuple[Report, Paid]:
         self._tab.paid, self._tab.spent = [], spent

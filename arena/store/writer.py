@@ -35,7 +35,7 @@ class RunWriter(Run):
         self._reserve = folder / "reserve.tmp"
         taken = [
             name
-            for name in ("settings.json", "checkpoints", "final")
+            for name in ("settings.json", "checkpoints", "final", "context.txt")
             if os.access(folder / name, os.F_OK)
         ]
         if taken and not (folder / DATABASE).exists():

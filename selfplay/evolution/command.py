@@ -3,16 +3,13 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from arena.cli import flags
 from arena.cli.common import BAD_INPUT, AsJson, fail
 from arena.cli.flags import flag
-
-if TYPE_CHECKING:
-    from selfplay.evolution.loop import Evolved
 
 
 def evolve(
@@ -55,8 +52,9 @@ def evolve(
     from arena.cli.showing import print_forecast, progress_bar
     from arena.reports.terminal import say
     from selfplay.evolution.forecast import forecast_evolution
-    from selfplay.evolution.loop import CONTEXT_FILE, run_evolution, stored_memory
+    from selfplay.evolution.loop import run_evolution, stored_memory
     from selfplay.evolution.plan import Settings, make_plan
+    from selfplay.evolution.result import CONTEXT_FILE
 
     options = {key: value for key, value in given.items() if key in Settings.model_fields}
     plan = make_plan(game, agent, opponent, reflector, options)
@@ -72,23 +70,9 @@ def evolve(
         print(json.dumps({**asdict(result), "gained": result.gained}, indent=2))
         return
     say(f"{result.context or '(an empty context)'}\n", "italic", indent=4)
-    say(_verdict(result, unbeaten=result.context == (plan.model.context or "")))
+    say(result.verdict())
     if result.skipped:
         say(f"{result.skipped} malformed or oversized reflections and proposals were skipped.")
+    if result.void:
+        say(f"{result.void:,} matches were void and left out. `arena export` has the reasons.")
     say(f"Give it to any model as context={out / CONTEXT_FILE}")
-
-
-def _verdict(result: "Evolved", unbeaten: bool) -> str:
-    if unbeaten:
-        return "No gain: the starting prompt was still the best in the last generation."
-    measured = (
-        f"Mean return on {result.deals} fresh deals: {result.start:+z.3f} with the starting "
-        f"prompt, {result.evolved:+z.3f} with the evolved one."
-    )
-    if result.interval is None:
-        return f"{measured}\nNo gain is shown: that is too few deals for an interval."
-    gain, (low, high) = result.evolved - result.start, result.interval
-    difference = f"{gain:+z.3f} [{low:+z.3f}, {high:+z.3f}]"
-    if result.gained:
-        return f"{measured}\nA gain of {difference} (95%)."
-    return f"{measured}\nNo gain is shown: the difference is {difference} (95%)."

@@ -1,4 +1,4 @@
-"""What an evolution would play and cost at most. It calls no model."""
+"""What an evolution would play, and about what that costs. It calls no model."""
 
 from dataclasses import replace
 

@@ -5,13 +5,14 @@ takes up the same generation and pays for nothing twice.
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from random import Random
 from typing import Any
 
 from agents import Reply
 from arena import schedule
+from arena.asking import Writer
 from arena.cast import Cast
 from arena.records import Fixture, Match, digest
 from arena.results import to_results, whole_deals
@@ -19,30 +20,12 @@ from arena.session import Progress, Session
 from arena.store import RunWriter, open_run
 from games import InputError, Stopped
 from selfplay.evolution.memory import Insight, apply, read_operations
-from selfplay.evolution.plan import Plan
+from selfplay.evolution.plan import BASELINE, REFLECTOR, Plan
 from selfplay.evolution.population import START, Prompt, conceive, ranked, read_proposal
 from selfplay.evolution.reflection import decisive_groups, reflection_request
 from selfplay.evolution.replay import Positions
-from selfplay.pairing import paired, returns_by_deal
-
-CONTEXT_FILE = "context.txt"
-
-
-@dataclass(frozen=True, slots=True)
-class Evolved:
-    context: str
-    deals: int
-    start: float
-    evolved: float
-    """The mean returns of the starting and the evolved context, on the same fresh deals."""
-    interval: tuple[float, float] | None
-    """95%, of evolved less start. None if the start was never beaten, or the deals are too few."""
-    skipped: int
-    """Reflections and proposals that were malformed or too large."""
-
-    @property
-    def gained(self) -> bool:
-        return self.interval is not None and self.interval[0] > 0
+from selfplay.evolution.result import Evolved, write_context
+from selfplay.pairing import Difference, paired, returns_by_deal
 
 
 def stored_memory(run: str | Path) -> list[Insight]:
@@ -61,24 +44,35 @@ def run_evolution(
     with RunWriter(out) as run, Cast(plan.settings, [plan.game.spec]) as cast:
         start = Prompt(START, plan.model.context or "", "start")
         agents = [*filter(None, [plan.agent(START, start.context), plan.baseline, plan.reflector])]
-        identity = plan.settings.identity() | {agent.name: agent.identity() for agent in agents}
-        identity |= {"game": plan.game.spec, "carried": [insight.text for insight in carried]}
+        settings = plan.settings.identity() | {"game": plan.game.spec}
+        settings["carried"] = [insight.text for insight in carried]
         run.check_command("evolve")
-        if run.agents_with_records():  # Until then, a mistyped agent may be corrected.
-            run.check_same_settings(identity)
+        if recorded := run.agents_with_records():
+            # Until it has answered, a mistyped agent may be corrected.
+            recorded |= {START} if recorded - {REFLECTOR} else set()
+            run.check_same_settings(
+                settings | {a.name: a.identity() for a in agents if a.name in recorded}
+            )
         run.check_same_game(plan.game)
         cast.enter(agents[:-1])
+        writer = Writer(plan.reflector)
         run.add_game(plan.game)
         for agent in agents:
             run.add_agent(agent.name, agent.identity())
-        run.save_settings({"command": "evolve", **identity})
+        run.save_settings(
+            {"command": "evolve", **settings} | {a.name: a.identity() for a in agents}
+        )
+        # The journal prices earlier prompts' replies by these.
+        agents += [
+            plan.agent(name, "") for name in run.agents().keys() - {START, BASELINE, REFLECTOR}
+        ]
         session = Session(run, cast, agents, plan.settings, plan.most_matches, progress)
-        return _Evolution(plan, session).evolve(start, list(carried))
+        return _Evolution(plan, session, writer).evolve(start, list(carried))
 
 
 class _Evolution:
-    def __init__(self, plan: Plan, session: Session) -> None:
-        self.plan, self.session, self.run = plan, session, session.run
+    def __init__(self, plan: Plan, session: Session, writer: Writer) -> None:
+        self.plan, self.session, self.run, self.writer = plan, session, session.run, writer
         self.positions = Positions(plan.game)
 
     def evolve(self, start: Prompt, memory: list[Insight]) -> Evolved:
@@ -92,7 +86,14 @@ class _Evolution:
             survivors = [replace(p, origin="survivor") for p in prompts[: settings.survivors]]
             memory = _memory_of(records[number])
         skipped = sum(record["skipped"] for record in records.values())
-        return self.compare(start, survivors[0], skipped)
+        context, found = survivors[0].context, self.compare(start, survivors[0])
+        void = sum(match.outcome == "void" for match in self.run.summaries())
+        result = Evolved(
+            context, found.pairs, found.base, found.trained, found.interval, skipped, void
+        )
+        write_context(self.run.folder, context)
+        self.run.add_artefact("comparison", settings.generations + 1, asdict(result))
+        return result
 
     def generation(self, number: int, survivors: list[Prompt], memory: list[Insight]) -> None:
         plan, rng = self.plan, self.rng("generation", number)
@@ -103,7 +104,8 @@ class _Evolution:
         prompts = ranked(prompts, to_results(whole_deals(rated)), plan)
         if prompts[0].score is None:
             raise Stopped(
-                f"every deal of generation {number} is void: {self.stored(fixtures)[0].reason}"
+                f"every deal of generation {number} is void ({self.stored(fixtures)[0].reason}). "
+                "Add --retry-void to play them again."
             )
         if plan.settings.memory:
             memory, malformed = self.reflect(number, self.stored(fixtures), memory, rng)
@@ -119,7 +121,7 @@ class _Evolution:
     ) -> tuple[list[Prompt], int]:
         children = conceive(survivors, memory, number, self.plan, rng)
         requests = {child.name: request for child, request in children if request}
-        replies = self.session.ask(self.plan.reflector, requests)
+        replies = self.session.ask(self.writer, requests)
         texts = {n: read_proposal(_whole(r)) for n, r in zip(requests, replies, strict=True)}
         distinct = {prompt.context: prompt for prompt in survivors}
         for child, _ in children:
@@ -138,9 +140,7 @@ class _Evolution:
         }
         read = [
             read_operations(_whole(reply), len(memory), tuple(match.id for match in group))
-            for reply, group in zip(
-                self.session.ask(self.plan.reflector, requests), groups, strict=True
-            )
+            for reply, group in zip(self.session.ask(self.writer, requests), groups, strict=True)
         ]
         return apply(memory, (each for found in read for each in found or ())), read.count(None)
 
@@ -158,26 +158,21 @@ class _Evolution:
             for f in schedule.fixtures(self.plan.game.spec, tables, deals, settings.seed)
         ]
 
-    def compare(self, start: Prompt, best: Prompt, skipped: int) -> Evolved:
-        plan, game, step = self.plan, self.plan.game, self.plan.settings.generations + 1
-        prompts = list({prompt.name: prompt for prompt in (start, best)}.values())
-        tables = [plan.table(prompt.name) for prompt in prompts]
+    def compare(self, start: Prompt, best: Prompt) -> Difference:
+        plan, game, standing = self.plan, self.plan.game, self.session.standing
+        if best.name == START:
+            return Difference(game.spec, 0, best.mean_return or 0, best.mean_return or 0, None)
         # Negative deals are in no generation, so the selection has never seen them.
-        deals = range(-plan.settings.final_deals, 0)
+        tables, deals = (
+            [plan.table(START), plan.table(best.name)],
+            range(-plan.settings.final_deals, 0),
+        )
         fixtures = list(schedule.fixtures(game.spec, tables, deals, plan.settings.seed))
-        standing = self.session.standing
         standing.planned = standing.outcomes.total() + len(fixtures)
-        self.play(prompts, fixtures, step)
+        self.play([start, best], fixtures, plan.settings.generations + 1)
         matches = list(self.run.summaries([fixture.id for fixture in fixtures]))
-        returns = (returns_by_deal(matches, prompt.name) for prompt in (start, best))
-        low, high = game.return_range
-        found = paired(game.spec, next(returns), next(returns), high - low)
-        interval = found.interval if best.name != START else None
-        result = Evolved(best.context, found.pairs, found.base, found.trained, interval, skipped)
-        if not (file := self.run.folder / CONTEXT_FILE).exists():  # The user may have edited it.
-            file.write_text(best.context + "\n", encoding="utf-8")
-        self.run.add_artefact("comparison", step, asdict(result))
-        return result
+        before, after = (returns_by_deal(matches, prompt.name) for prompt in (start, best))
+        return paired(game.spec, before, after, game.return_range[1] - game.return_range[0])
 
     def play(self, prompts: Sequence[Prompt], fixtures: Sequence[Fixture], step: int) -> None:
         agents = [self.plan.agent(prompt.name, prompt.context) for prompt in prompts]

@@ -10,9 +10,11 @@ from agents.thinking import without_thinking
 MOST_INSIGHTS, LONGEST_INSIGHT, MOST_OPERATIONS = 50, 300, 5
 _LONGEST_REFLECTION = 10_000
 _MOST_SHARED_WORDS = 0.6
-_DECORATION = re.compile(r"^\s*(?:[-*•]|\d+[.)])?\s*|\*\*|`", re.MULTILINE)
+_DECORATION = re.compile(r"^[ \t]*(?:[-*\u2022][ \t]|\d+[.)])?[ \t]*|\*\*|`", re.MULTILINE)
+# Prose may begin with "Remove 2 stones", so only these are taken to mean an operation.
+_ATTEMPT = re.compile(r"(ADD|EDIT|REMOVE)\b|(?i:add|edit|remove)[ #\d]*(:|$)")
 _OPERATION = re.compile(
-    r"^(?:add ?:|(edit|remove) ?:? ?#?(\d{1,9})\b ?[:.]?)(.*)$", re.IGNORECASE | re.MULTILINE
+    r"(add|edit|remove):? ?#?(\d{1,9}(?= ?(?:[:(]|- |\.?$)))?(?: ?:| -|\.$)?(.*)", re.IGNORECASE
 )
 _NO_CHANGE = re.compile(r"^none\.?\s*$", re.IGNORECASE | re.MULTILINE)
 
@@ -38,17 +40,11 @@ def read_operations(reply: str, size: int, matches: tuple[str, ...]) -> list[Ope
     visible = without_thinking(reply)
     if len(visible) > _LONGEST_REFLECTION:
         return None
-    visible, operations = _DECORATION.sub("", visible), []
-    for verb, number, rest in _OPERATION.findall(visible):
-        text, place = " ".join(rest.split()), int(number or 0)
-        if verb and not 1 <= place <= size:
-            return None
-        if verb.lower() == "remove":
-            operations.append(Operation("remove", place))
-        elif _words(text) and len(text) <= LONGEST_INSIGHT and text.isprintable():
-            operations.append(Operation("edit" if verb else "add", place, text, matches))
-        else:
-            return None
+    visible = _DECORATION.sub("", visible)
+    lines = (" ".join(line.split()) for line in visible.splitlines())
+    read = [_operation(line, size, matches) for line in lines if _ATTEMPT.match(line)]
+    if len(operations := [*filter(None, read)]) < len(read):
+        return None
     if len(operations) > MOST_OPERATIONS or not (operations or _NO_CHANGE.search(visible)):
         return None
     return operations
@@ -72,6 +68,20 @@ def apply(memory: Sequence[Insight], operations: Iterable[Operation]) -> list[In
         if shared <= _MOST_SHARED_WORDS * len(words) and len(changed) < MOST_INSIGHTS:
             changed.append(insight)
     return changed
+
+
+def _operation(line: str, size: int, matches: tuple[str, ...]) -> Operation | None:
+    found = _OPERATION.fullmatch(line)
+    assert found is not None
+    verb, number, text = found[1].lower(), int(found[2] or 0), found[3].strip()
+    if (verb == "add") == bool(found[2]) or (found[2] and not 1 <= number <= size):
+        return None
+    if verb == "remove":
+        return Operation("remove", number)
+    is_placeholder = _words(text) <= {"insight"}
+    if is_placeholder or len(text) > LONGEST_INSIGHT or not text.isprintable():
+        return None
+    return Operation("add" if verb == "add" else "edit", number, text, matches)
 
 
 def _words(text: str) -> set[str]:

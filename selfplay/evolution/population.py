@@ -72,7 +72,9 @@ def conceive(
     if settings.evolution:
         origins += ["random", "crossover"] if len(survivors) > 1 else ["random"]
     children: list[tuple[Prompt, str | None]] = []
-    for place, origin in enumerate(islice(cycle(origins), settings.population - len(survivors))):
+    # Each generation starts at another origin, so that a small population has them all in time.
+    places = number, number + settings.population - len(survivors)
+    for place, origin in enumerate(islice(cycle(origins), *places)):
         drawn = sorted(rng.sample(range(len(memory)), min(len(memory), settings.insights)))
         insights = [memory[at].text for at in drawn]
         parents = rng.sample(survivors, {"crossover": 2, "memory": 1}.get(origin, 0))

@@ -1,0 +1,48 @@
+"""What an evolution ends with, and how it is put in words."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+CONTEXT_FILE = "context.txt"
+
+
+@dataclass(frozen=True, slots=True)
+class Evolved:
+    context: str
+    deals: int
+    """Of the comparison; 0 if the start was still the best, which leaves nothing to compare."""
+    start: float
+    evolved: float
+    """The mean returns of the starting and the evolved context, on the same fresh deals."""
+    interval: tuple[float, float] | None
+    """95%, of evolved less start. None if the deals are too few."""
+    skipped: int
+    """Reflections and proposals that were malformed or too large."""
+    void: int
+    """Matches that had no result, and so count for nothing."""
+
+    @property
+    def gained(self) -> bool:
+        return self.interval is not None and self.interval[0] > 0
+
+    def verdict(self) -> str:
+        if not self.deals:
+            return "No gain: the starting prompt was still the best in the last generation."
+        measured = (
+            f"Mean return on {self.deals:,} fresh deals: {self.start:+z.3f} with the starting "
+            f"prompt, {self.evolved:+z.3f} with the evolved one."
+        )
+        if self.interval is None:
+            return f"{measured}\nNo gain is shown: that is too few deals for an interval."
+        low, high = self.interval
+        difference = f"{self.evolved - self.start:+z.3f} [{low:+z.3f}, {high:+z.3f}]"
+        if self.gained:
+            return f"{measured}\nA gain of {difference} (95%)."
+        return f"{measured}\nNo gain is shown: the difference is {difference} (95%)."
+
+
+def write_context(run: Path, context: str) -> None:
+    if not (file := run / CONTEXT_FILE).exists():  # The user may have edited it.
+        draft = file.with_suffix(".tmp")
+        draft.write_text(context + "\n", encoding="utf-8")
+        draft.rename(file)
