@@ -1,3 +1,4 @@
+from .analysis.losses import analyse
 from .api import play, tournament
 from .checking import check_game
 from .population_benchmark import population
@@ -10,6 +11,7 @@ __all__ = [
     "Match",
     "Run",
     "Turn",
+    "analyse",
     "check_game",
     "exploitability",
     "leaderboard",

@@ -25,6 +25,7 @@ from games.spiel import SpielGame, SpielState
 Policy = Mapping[str, Mapping[str, float]]
 
 _CFR_ITERATIONS = {"kuhn_poker": 5000, "leduc_poker": 1000}
+SOLVED_GAMES = tuple(_CFR_ITERATIONS)
 
 
 @dataclass(frozen=True, slots=True)

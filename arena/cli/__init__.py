@@ -11,6 +11,7 @@ app = make_app(
         "check": playing.check,
         "tournament": tournament.tournament,
         "leaderboard": reading.leaderboard,
+        "analyse": reading.analyse,
         "replay": reading.replay,
         "export": reading.export,
         "exploitability": measuring.exploitability,

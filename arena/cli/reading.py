@@ -36,6 +36,28 @@ def leaderboard(
         (boards.write_csv if style == "csv" else boards.write_markdown)(board, sys.stdout)
 
 
+def analyse(
+    run: Run,
+    search_moves: Annotated[
+        int, typer.Option(min=1, help="Moves of each agent to price, where that takes a search.")
+    ] = 300,
+    as_json: AsJson = False,
+) -> None:
+    """Divide each agent's losses into bad moves, luck, forfeits and cut-off replies.
+
+    Example: arena analyse runs/league
+    """
+    import arena
+    from arena.reports.losses import loss_tables
+    from arena.reports.terminal import print_tables
+
+    analysis = arena.analyse(run, search_moves=search_moves)
+    if as_json:
+        print(json.dumps(analysis, allow_nan=False))
+    else:
+        print_tables(loss_tables(analysis))
+
+
 def replay(
     run: Run,
     match: Annotated[str, typer.Argument(help="A match's id from the export, or its beginning.")],

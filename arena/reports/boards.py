@@ -86,11 +86,7 @@ _OVERALL: list[Column] = [
 def text_tables(board: dict[str, Any]) -> Iterator[TextTable]:
     for game, rows in board["games"].items():
         details = board["details"][game]
-        order = {"elo": "Elo", "mean_return": "mean return"}[details["ordered_by"]]
-        if details["kind"] == "cooperative":
-            yield _table(game, _TEAM_SCORES, rows, details["notes"])
-        else:
-            yield _table(f"{game}, ordered by {order}", _RATINGS, rows, details["notes"])
+        yield ranking_table(game, rows, details)
         agents = [row["agent"] for row in rows]
         if len(agents) > 1:
             yield from _matrix(f"{game}: cross-play", agents, details["cross_play"], "partner")
@@ -98,13 +94,28 @@ def text_tables(board: dict[str, Any]) -> Iterator[TextTable]:
         if any(row["nash_weight"] and row["nash_weight"] < 1 for row in rows):
             scores = details["head_to_head"]
             yield from _matrix(f"{game}: head-to-head score", agents, scores, "opponent")
-        troubles = ("forfeit_rate", "retry_rate", "truncated_rate", "void_rate", "tokens")
-        if any(row[key] for row in rows for key in troubles):
-            yield _table(f"{game}: failures and spend", _CONDUCT, rows)
-    if board["overall"]:
-        yield _table("Overall, each competitive game with equal weight", _OVERALL, board["overall"])
+        yield from conduct_tables(game, rows)
+    yield from overall_tables(board)
     if board["notes"]:
         yield TextTable("Notes", notes=board["notes"])
+
+
+def ranking_table(game: str, rows: list[Row], details: dict[str, Any]) -> TextTable:
+    if details["kind"] == "cooperative":
+        return _table(game, _TEAM_SCORES, rows, details["notes"])
+    order = {"elo": "Elo", "mean_return": "mean return"}[details["ordered_by"]]
+    return _table(f"{game}, ordered by {order}", _RATINGS, rows, details["notes"])
+
+
+def conduct_tables(game: str, rows: list[Row]) -> Iterator[TextTable]:
+    troubles = ("forfeit_rate", "retry_rate", "truncated_rate", "void_rate", "tokens")
+    if any(row[key] for row in rows for key in troubles):
+        yield _table(f"{game}: failures and spend", _CONDUCT, rows)
+
+
+def overall_tables(board: dict[str, Any]) -> Iterator[TextTable]:
+    if board["overall"]:
+        yield _table("Overall, each competitive game with equal weight", _OVERALL, board["overall"])
 
 
 def write_markdown(board: dict[str, Any], out: TextIO) -> None:

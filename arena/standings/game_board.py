@@ -1,6 +1,6 @@
 """One game's table: which statistic orders it, and what a reader must be told about it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise
@@ -14,8 +14,8 @@ from games import GameInfo
 from ratings import Estimate
 from ratings.nash import cycles
 from ratings.ranking import Place, linked_groups
-from ratings.resampling import FEWEST_DEALS
-from ratings.results import WIN_OR_LOSE
+from ratings.resampling import FEWEST_DEALS, Tally
+from ratings.results import WIN_OR_LOSE, duels
 
 _EVEN_SCHEDULE = 0.9
 
@@ -28,13 +28,24 @@ class GameBoard:
         self.means = ratings.mean_returns(self.results, game.return_range)
         self.skills = ratings.trueskill([] if game.kind == "cooperative" else self.results)
         self.elo = ratings.bradley_terry(opposed, game.return_range)
-        self.meetings = ratings.head_to_head(self.results, game.return_range)
-        self.head_to_head = self.meetings if game.competitive else {}
+        self.head_to_head = ratings.head_to_head(opposed, game.return_range)
+
+    @cached_property
+    def meetings(self) -> dict[tuple[str, str], int]:
+        """In how many deals each two agents met, both ways round."""
+        if self.game.competitive:
+            return {pair: score.deals for pair, score in self.head_to_head.items()}
+        deals: dict[tuple[str, str], set[int]] = defaultdict(set)
+        for result in self.results:
+            for agent, other, _ in duels(result, self.game.return_range):
+                deals[agent, other].add(result.deal)
+                deals[other, agent].add(result.deal)
+        return {pair: len(shared) for pair, shared in deals.items()}
 
     @cached_property
     def evenly_scheduled(self) -> bool:
         """Whether every two agents met about equally often, which makes mean returns comparable."""
-        deals, agents = [score.deals for score in self.meetings.values()], len(self.means)
+        deals, agents = list(self.meetings.values()), len(self.means)
         everyone_met = len(deals) == agents * (agents - 1)
         return everyone_met and (not deals or min(deals) >= _EVEN_SCHEDULE * max(deals))
 
@@ -115,9 +126,19 @@ class GameBoard:
             "head_to_head": _cells(self.head_to_head, "opponent"),
             "cross_play": _cells(self.cross_play.matrix, "partner"),
             "role_win_rates": _cells(ratings.role_win_rates(hidden), "role"),
+            "role_returns": _cells(self._role_returns(), "role"),
             "trueskill_history": {agent: skill.history for agent, skill in self.skills.items()},
             "notes": [*self._coverage_notes(), *self._ranking_notes()],
         }
+
+    def _role_returns(self) -> dict[tuple[str, str], Estimate]:
+        tally: Tally[tuple[str, str]] = Tally()
+        for result in self.results:
+            for agent, role, payoff in zip(
+                result.agents, result.roles, result.returns, strict=True
+            ):
+                tally.add(result.deal, (agent, role), payoff)
+        return tally.means(self.game.return_range)
 
     def _coverage_notes(self) -> Iterator[str]:
         stored, rated = self.played.stored, self.played.rated

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -11,7 +11,10 @@ from typing import Any, NamedTuple, Self
 from arena.records import Fault, Match, Outcome
 from arena.store.encoding import Effort, table_from, turn_from
 from arena.store.schema import DATABASE, format_version
+from arena.store.selection import Selection
 from games import GameInfo, InputError
+
+_Parameters = Sequence[object] | Mapping[str, object]
 
 _SCHEDULE_ORDER = "ORDER BY game, deal, lineup, rotation, rollout"
 _WHOLE_MATCHES = """
@@ -62,6 +65,11 @@ def open_run(folder: str | Path) -> "Run":
     return Run(folder, database)
 
 
+def last_change(folder: Path) -> float:
+    """When a run was last written to, as a file time."""
+    return max(map(_modified, (folder / DATABASE, folder / f"{DATABASE}-wal")))
+
+
 class Run:
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
         self.folder = folder
@@ -75,10 +83,6 @@ class Run:
 
     def close(self) -> None:
         self._database.close()
-
-    def last_change(self) -> float:
-        """When the run was last written to, as a file time."""
-        return max(map(_modified, (self.folder / DATABASE, self.folder / f"{DATABASE}-wal")))
 
     def settings(self) -> dict[str, Any]:
         return {key: json.loads(value) for key, value in self._rows("SELECT * FROM settings")}
@@ -120,23 +124,19 @@ class Run:
     def summaries(self, ids: Sequence[str] | None = None) -> Iterator[Summary]:
         """Every match, or those with these ids, without turns and in schedule order."""
         chosen = "" if ids is None else "WHERE id IN (SELECT value FROM json_each(?))"
-        rows = self._rows(
-            "SELECT id, game, deal, seed, lineup, rotation, rollout, step, rated, outcome, "
-            f"offender, returns, roles, sides, effort, line "
-            f"FROM matches {chosen} {_SCHEDULE_ORDER}",
-            () if ids is None else [json.dumps(ids)],
+        return self._summaries(
+            f"{chosen} {_SCHEDULE_ORDER}", () if ids is None else [json.dumps(ids)]
         )
-        # Asked after the query has begun, so that these cover whatever a writer adds meanwhile.
-        games, names = list(self.games()), list(self.agents())
-        table = cache(lambda text: table_from(text, names))
-        listed = cache(lambda text: tuple(json.loads(text)))
-        efforts = cache(lambda text: tuple(Effort(*seat) for seat in json.loads(text)))
-        for row in rows:
-            yield Summary(
-                row[0], games[row[1]], row[2], row[3], table(row[4]), row[5], row[6], row[7],
-                row[8], row[9], row[10], listed(row[11]), listed(row[12]), listed(row[13]),
-                efforts(row[14]), row[15],
-            )  # fmt: skip
+
+    def select(self, selection: Selection, skip: int = 0, limit: int = -1) -> list[Summary]:
+        """The matches that fit, or a stretch of them, without turns and in schedule order."""
+        condition, parameters = selection.where(list(self.games()), list(self.agents()))
+        clauses = f"WHERE {condition} {_SCHEDULE_ORDER} LIMIT :limit OFFSET :skip"
+        return list(self._summaries(clauses, {**parameters, "limit": limit, "skip": skip}))
+
+    def count(self, selection: Selection) -> int:
+        condition, parameters = selection.where(list(self.games()), list(self.agents()))
+        return next(self._rows(f"SELECT count(*) FROM matches WHERE {condition}", parameters))[0]
 
     def ending(self, match_id: str) -> tuple[Outcome, Fault | None] | None:
         """A stored match's outcome, and its fault if it is void."""
@@ -155,11 +155,33 @@ class Run:
         query = "SELECT step, value FROM artefacts WHERE name = ?1 AND IFNULL(step = ?2, 1)"
         return {at: json.loads(value) for at, value in sorted(self._rows(query, [name, step]))}
 
+    def artefact_steps(self, name: str) -> list[int]:
+        query = "SELECT step FROM artefacts WHERE name = ? ORDER BY step"
+        return [step for (step,) in self._rows(query, [name])]
+
+    def _summaries(self, clauses: str, parameters: _Parameters) -> Iterator[Summary]:
+        rows = self._rows(
+            "SELECT id, game, deal, seed, lineup, rotation, rollout, step, rated, outcome, "
+            f"offender, returns, roles, sides, effort, line FROM matches {clauses}",
+            parameters,
+        )
+        # Asked after the query has begun, so that these cover whatever a writer adds meanwhile.
+        games, names = list(self.games()), list(self.agents())
+        table = cache(lambda text: table_from(text, names))
+        listed = cache(lambda text: tuple(json.loads(text)))
+        efforts = cache(lambda text: tuple(Effort(*seat) for seat in json.loads(text)))
+        for row in rows:
+            yield Summary(
+                row[0], games[row[1]], row[2], row[3], table(row[4]), row[5], row[6], row[7],
+                row[8], row[9], row[10], listed(row[11]), listed(row[12]), listed(row[13]),
+                efforts(row[14]), row[15],
+            )  # fmt: skip
+
     def _matches(self, query: str, *parameters: object) -> Iterator[Match]:
         rows = self._rows(query, parameters)
         games, names = list(self.games()), list(self.agents())
         for game, deal, seed, lineup, rotation, rollout, outcome, fault, offender, *texts in rows:
-            returns, roles, sides, transcript = map(json.loads, [*texts[:3], _unpack(texts[3])])
+            returns, roles, sides, transcript = _unpack(*texts)
             table = table_from(lineup, names)
             yield Match(
                 games[game],
@@ -179,14 +201,14 @@ class Run:
                 reason=transcript["reason"],
             )
 
-    def _rows(self, query: str, parameters: Sequence[object] = ()) -> Iterator[Any]:
+    def _rows(self, query: str, parameters: _Parameters = ()) -> Iterator[Any]:
         return self._database.execute(query, parameters)
 
 
-def _unpack(transcript: bytes) -> bytes:
+def _unpack(returns: str, roles: str, sides: str, transcript: bytes) -> list[Any]:
     try:
-        return zlib.decompress(transcript)
-    except zlib.error as error:
+        return [*map(json.loads, (returns, roles, sides)), json.loads(zlib.decompress(transcript))]
+    except (zlib.error, ValueError, TypeError) as error:
         raise InputError(f"a match in this run is damaged: {error}") from error
 
 

@@ -125,7 +125,7 @@ class Avalon(HiddenRoleGame[Court]):
         }
 
     def render(self, view: View) -> str:
-        return "\n".join([*self._secrets(view), *history_lines(view, _describe), *_position(view)])
+        return "\n".join([*self._secrets(view), *history_lines(view, describe), *_position(view)])
 
     def _secrets(self, view: View) -> Iterator[str]:
         seat, roles = view["seat"], view["roles"]
@@ -210,7 +210,7 @@ def _result(quest: Event) -> str:
     return f"{'succeeded' if quest['succeeded'] else 'failed'} (fail cards: {quest['fails']})"
 
 
-def _describe(event: Event, viewer: int) -> str:
+def describe(event: Event, viewer: int) -> str:
     match event["kind"]:
         case "proposal":
             return f"{subject(event['seat'], viewer)} proposed: {players(event['team'], viewer)}."

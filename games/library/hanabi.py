@@ -105,7 +105,7 @@ class HanabiGame(SpielGame):
             f"Discarded or lost: {discards or 'nothing'}.",
         ]
         if view["history"]:
-            lines += ["Latest moves:", *(f"- {_told(move, seat)}" for move in view["history"])]
+            lines += ["Latest moves:", *(f"- {told(move, seat)}" for move in view["history"])]
         for owner in (*range(seat + 1, self.seats), *range(seat + 1)):
             holder = "Your hand" if owner == seat else f"Player {owner + 1}'s hand"
             lines.append(f"{holder}, with what hints tell {'you' if owner == seat else 'them'}:")
@@ -191,12 +191,12 @@ def _hinted(move: dict[str, Any]) -> str:
     return move["about"] if isinstance(move["about"], str) else f"rank {move['about']}"
 
 
-def _told(move: dict[str, Any], viewer: int) -> str:
+def told(move: dict[str, Any], viewer: int) -> str:
     who = subject(move["seat"], viewer)
     if move["kind"] == "hint":
         slots = ", ".join(str(slot + 1) for slot in move["slots"])
-        told = player(move["to"], viewer)
-        return f"{who} hinted {_hinted(move)} to {told} (at that time, card {slots})."
+        receiver = player(move["to"], viewer)
+        return f"{who} hinted {_hinted(move)} to {receiver} (at that time, card {slots})."
     card = f"card {move['slot'] + 1}, {move['colour']} {move['rank']}"
     if move["kind"] == "discard":
         return f"{who} discarded {card}."

@@ -133,7 +133,7 @@ class Negotiation(Game[Market]):
             [
                 f"You are Player {seat + 1}.",
                 f"To you, one wood is worth {values[0]} and one gold {values[1]}.",
-                *history_lines(view, _describe),
+                *history_lines(view, describe),
                 f"You have {own[0]} wood and {own[1]} gold, a gain of {_gain(own, values)}.",
                 f"Player {2 - seat} has {other[0]} wood and {other[1]} gold.",
                 f"Turns left: {view['turns_left']}.",
@@ -145,7 +145,7 @@ def _gain(stock: list[int], values: list[int]) -> int:
     return sum((held - STARTING_STOCK) * value for held, value in zip(stock, values, strict=True))
 
 
-def _describe(event: Event, viewer: int) -> str:
+def describe(event: Event, viewer: int) -> str:
     who = subject(event["seat"], viewer)
     if event["kind"] == "offer":
         return f"{who} offered to give {Offer(*event['terms'])}."

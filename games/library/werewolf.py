@@ -127,7 +127,7 @@ class Werewolf(HiddenRoleGame[Village]):
         }
 
     def render(self, view: View) -> str:
-        return "\n".join([*_secrets(view), *history_lines(view, _describe), *_position(view)])
+        return "\n".join([*_secrets(view), *history_lines(view, describe), *_position(view)])
 
     def _living(self, state: Village, role: str) -> list[int]:
         return [seat for seat in state.alive if state.roles[seat] == role]
@@ -201,7 +201,7 @@ def _position(view: View) -> Iterator[str]:
         yield f"It is {time} {view['day']}. {_TASKS.get(phase, 'You are asleep.')}"
 
 
-def _describe(event: Event, viewer: int) -> str:
+def describe(event: Event, viewer: int) -> str:
     kind = event["kind"]
     if kind in _NIGHT_PHASES:
         return (

@@ -1,0 +1,180 @@
+"""What each agent's losses came from. docs/viewer.md defines the causes and each key."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from arena.analysis.playback import play_back
+from arena.analysis.prices import Price, Pricer, pricer_for
+from arena.store import Run, open_run
+from arena.store.reader import Summary
+from arena.store.selection import Selection
+from games import GameInfo, InputError
+
+CAUSES = ("bad_moves", "luck", "forfeits", "cut_off", "unexplained")
+SEARCH_MOVES = 300
+_LISTED_BLUNDERS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class _PricedMove:
+    match: str
+    turn: int
+    situation: str
+    move: str
+    price: Price
+
+
+@dataclass(slots=True)
+class _Account:
+    """One agent's record in one game. Each seat that it takes counts as a match."""
+
+    played: int = 0
+    matches: int = 0
+    turns: int = 0
+    priced: int = 0
+    cost: float = 0.0
+    losses: Counter[str] = field(default_factory=Counter)
+    lost_return: dict[str, float] = field(default_factory=lambda: dict.fromkeys(CAUSES, 0.0))
+    examples: dict[str, str] = field(default_factory=dict)
+    blunders: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
+
+    def add_moves(self, moves: Iterable[_PricedMove]) -> None:
+        for made in moves:
+            self.priced += 1
+            self.cost += made.price.cost
+            if made.price.blunder:
+                if (key := (made.situation, made.move)) not in self.blunders:
+                    self.blunders[key] = {
+                        "situation": made.situation,
+                        "move": made.move,
+                        "better": made.price.best,
+                        "cost": made.price.cost,
+                        "times": 0,
+                        "match": made.match,
+                        "turn": made.turn,
+                    }
+                self.blunders[key]["times"] += 1
+
+    def add_loss(self, match_id: str, shares: dict[str, float]) -> None:
+        main_cause = max(shares, key=shares.__getitem__)
+        self.losses[main_cause] += 1
+        self.examples.setdefault(main_cause, match_id)
+        for cause, share in shares.items():
+            self.lost_return[cause] += share
+
+    def row(self) -> dict[str, Any]:
+        blunders = sorted(self.blunders.values(), key=lambda b: -b["times"] * b["cost"])
+        return {
+            "played": self.played,
+            "matches": self.matches,
+            "losses": {cause: self.losses[cause] for cause in CAUSES},
+            "lost_return": self.lost_return,
+            "examples": self.examples,
+            "priced_moves": self.priced,
+            "blunders": sum(blunder["times"] for blunder in blunders),
+            "cost_per_match": self.cost / self.matches if self.priced else None,
+            "worst": blunders[:_LISTED_BLUNDERS],
+        }
+
+
+def analyse(run: str | Path, *, search_moves: int = SEARCH_MOVES) -> dict[str, Any]:
+    """Divide each agent's losses by cause: what `arena analyse --json` prints.
+
+    Search is slow, so where prices are estimates it takes each agent's matches in order until
+    they hold `search_moves` of its moves.
+    """
+    if search_moves < 1:
+        raise InputError("search_moves must be at least 1")
+    with open_run(run) as opened:
+        games = opened.games().items()
+        return {"games": {spec: analyse_game(opened, game, search_moves) for spec, game in games}}
+
+
+def analyse_game(run: Run, game: GameInfo, search_moves: int = SEARCH_MOVES) -> dict[str, Any]:
+    pricer = pricer_for(game.spec)
+    limit = search_moves if pricer and not pricer.exact else float("inf")
+    priced_moves = _remembering_lines(run, pricer)
+    accounts: dict[str, _Account] = defaultdict(_Account)
+    for match in run.select(Selection(game=game.spec)):
+        for seat, agent in enumerate(match.seats if match.returns else ()):
+            account = accounts[agent]
+            account.played += 1
+            if account.turns >= limit:
+                continue
+            account.matches += 1
+            account.turns += match.efforts[seat].turns
+            moves = priced_moves(match, seat)
+            account.add_moves(moves or ())
+            if shares := _divide(run, game, match, seat, pricer, moves):
+                account.add_loss(match.id, shares)
+    agents = [name for name in run.agents() if name in accounts]
+    return {
+        "method": pricer and pricer.method,
+        "estimate": bool(pricer and not pricer.exact),
+        "agents": [{"agent": name, **accounts[name].row()} for name in agents],
+        "notes": _notes(game, pricer, accounts.values()),
+    }
+
+
+def _remembering_lines(
+    run: Run, pricer: Pricer | None
+) -> Callable[[Summary, int], list[_PricedMove] | None]:
+    """A seat's priced moves, or None. Matches with one line of play are priced once."""
+    known: dict[tuple[str, int], list[_PricedMove] | None] = {}
+
+    def priced_moves(summary: Summary, seat: int) -> list[_PricedMove] | None:
+        if pricer and (summary.line, seat) not in known:
+            if (playback := play_back(match := run.match(summary.id))) is None:
+                return known.setdefault((summary.line, seat), None)
+            known[summary.line, seat] = [
+                _PricedMove(summary.id, at + 1, turn.observation, turn.move or "", price)
+                for at, turn in enumerate(match.turns)
+                if turn.seat == seat and (price := pricer.price(playback, at))
+            ]
+        return known.get((summary.line, seat))
+
+    return priced_moves
+
+
+def _divide(
+    run: Run,
+    game: GameInfo,
+    match: Summary,
+    seat: int,
+    pricer: Pricer | None,
+    moves: list[_PricedMove] | None,
+) -> dict[str, float]:
+    """The return that the seat lost, by cause; empty if it did not lose."""
+    lost = max(0.0, -match.returns[seat])
+    if match.offender == seat:
+        cut_off = run.match(match.id).turns[-1].reply.cut_off
+        return {"cut_off" if cut_off else "forfeits": lost}
+    if not (lost and game.competitive):
+        return {}
+    if match.offender is not None:  # A team-mate forfeited.
+        return {"luck": lost}
+    if pricer is None or moves is None:
+        return {"unexplained": lost}
+    own_doing = min(lost, sum(made.price.cost for made in moves))
+    return {
+        "bad_moves": own_doing,
+        "luck" if pricer.knows_luck else "unexplained": lost - own_doing,
+    }
+
+
+def _notes(game: GameInfo, pricer: Pricer | None, accounts: Iterable[_Account]) -> list[str]:
+    notes = []
+    if pricer:
+        notes.append(f"Moves are {pricer.method}. A blunder costs {pricer.blunder:g} or more.")
+    else:
+        notes.append(
+            "No solver or search prices this game, so bad moves and luck stay unexplained."
+        )
+    if not game.competitive:
+        notes.append("This game has no loser, so only an agent's own forfeits count as losses.")
+    if any(account.matches < account.played for account in accounts):
+        notes.append("Search is slow, so only each agent's first matches are analysed.")
+    return notes
