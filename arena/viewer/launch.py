@@ -16,6 +16,9 @@ _SETTINGS = (
     "--server.fileWatcherType=none",
     "--browser.gatherUsageStats=false",
     "--client.toolbarMode=viewer",
+    "--runner.postScriptGC=false",
+    "--theme.light.primaryColor=#2f74d0",
+    "--theme.dark.primaryColor=#3d82e0",
 )
 
 

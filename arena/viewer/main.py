@@ -1,52 +1,113 @@
 """The frame of the app: which run, and which page."""
 
-import sqlite3
+import logging
 import sys
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
 import streamlit as st
 
-from arena.reports.text import printable
-from arena.store import open_run
-from arena.viewer import leaderboard_page, replay_page, training_page
+from arena.store import Run, open_run
+from arena.viewer import (
+    leaderboard_page,
+    live,
+    losses_page,
+    matches_page,
+    play_page,
+    replay_page,
+    training_page,
+)
+from arena.viewer.address import BadLink
 from arena.viewer.launch import find_runs
-from arena.viewer.widgets import plain_text
+from arena.viewer.markup import label
+from arena.viewer.parts import text_block
+from arena.viewer.surface import draw
 from games import InputError
 
-_PAGES = {
-    "Leaderboard": leaderboard_page.show,
-    "Training": training_page.show,
-    "Replay": replay_page.show,
-}
 _FIRST_RUN = "arena tournament --game kuhn_poker --agent nash --agent random --out runs/first"
+_LESS_MARGIN = "<style>.stMainBlockContainer { padding: 2.5rem 2.5rem 3rem }</style>"
 
 
 def main() -> None:
-    st.set_page_config(page_title="Selfplay Arena", layout="wide")
-    root = Path(sys.argv[1] if len(sys.argv) > 1 else "runs")
-    runs = {
-        printable(str(folder.relative_to(root)) if folder != root else root.resolve().name): folder
+    st.set_page_config("Selfplay Arena", "♠", layout="wide", initial_sidebar_state=230)
+    st.html(_LESS_MARGIN)
+    runs = _runs(Path(sys.argv[1] if len(sys.argv) > 1 else "runs").expanduser())
+    st.session_state["run shown"] = st.query_params.get("run", next(iter(runs), None))
+    of_run = partial(_of_run, runs)
+    shows: list[tuple[str, str, str, Callable[[], None]]] = [
+        ("Leaderboard", "", "leaderboard", of_run(leaderboard_page.show)),
+        ("Matches", "matches", "list", of_run(matches_page.show)),
+        ("Replay", "replay", "play_circle", of_run(replay_page.show)),
+        ("Why it lost", "losses", "troubleshoot", of_run(losses_page.show)),
+        ("Training", "training", "show_chart", of_run(partial(training_page.show, runs=runs))),
+        ("Play", "play", "casino", partial(play_page.show, runs)),
+    ]
+    pages = [
+        st.Page(
+            partial(_guarded, title, show),
+            title=title,
+            icon=f":material/{icon}:",
+            url_path=path,
+            default=not path,
+        )
+        for title, path, icon, show in shows
+    ]
+    current = st.navigation(pages, position="hidden")
+    with st.sidebar:
+        _sidebar(runs, pages)
+    live.forget()
+    current.run()
+    live.watch()
+
+
+@st.cache_data(ttl=3, show_spinner=False)
+def _runs(root: Path) -> dict[str, Path]:
+    """By the name that an address uses. No other folder is ever opened."""
+    return {
+        label(root.resolve().name if folder == root else str(folder.relative_to(root))): folder
         for folder in find_runs(root)
     }
-    if not runs:
-        st.header("Selfplay Arena")
-        st.info("There are no runs here yet. This command makes one:")
-        plain_text(_FIRST_RUN)
-        return
-    folder = runs[st.sidebar.selectbox("Run", list(runs), key="run")]
-    pages = [
-        st.Page(partial(_show, title, folder), title=title, url_path=title.lower())
-        for title in _PAGES
-    ]
-    st.navigation(pages).run()
 
 
-def _show(title: str, folder: Path) -> None:
+def _sidebar(runs: Mapping[str, Path], pages: list[st.Page]) -> None:
+    st.header("Selfplay Arena", anchor=False)
+    shown = st.session_state["run shown"]
+    st.session_state["run"] = shown if shown in runs else None
+    if runs:
+        st.selectbox(
+            "Run",
+            list(runs),
+            key="run",
+            on_change=lambda: st.query_params.from_dict({"run": st.session_state["run"]}),
+        )
+    for page in pages:
+        st.page_link(page, query_params={"run": shown} if shown in runs else None)
+
+
+def _of_run(runs: Mapping[str, Path], show: Callable[[Run], None]) -> Callable[[], None]:
+    def opened() -> None:
+        if not runs:
+            st.info("There are no runs here yet. This command makes one:")
+            st.code(_FIRST_RUN, language=None, wrap_lines=True)
+        elif (shown := st.session_state["run shown"]) not in runs:
+            raise BadLink(f"There is no run {label(shown)} here.")
+        else:
+            with open_run(runs[shown]) as run:
+                show(run)
+
+    return opened
+
+
+def _guarded(title: str, show: Callable[[], None]) -> None:
     st.header(title, anchor=False)
     try:
-        with open_run(folder) as run:
-            _PAGES[title](run)
-    except (InputError, sqlite3.DatabaseError) as error:
-        st.error("This run cannot be shown.")
-        plain_text(str(error))
+        show()
+    except BadLink as error:
+        st.warning("This link leads nowhere. The sidebar's links start afresh.")
+        draw("problem", text_block(str(error)))
+    except Exception as error:  # A damaged record can break whatever reads it, in any way.
+        if not isinstance(error, InputError):
+            logging.getLogger("arena").exception("the page %r failed", title)
+        st.error("This cannot be shown. The run or the checkpoint may be damaged.")
+        draw("problem", text_block(str(error) or type(error).__name__))

@@ -1,98 +1,188 @@
-from itertools import islice
+"""One match, turn by turn. The frame after the last turn shows how it ended."""
 
-import pandas as pd
+import time
+from dataclasses import dataclass, field, replace
+
 import streamlit as st
 
-from arena.records import Match, Turn
-from arena.reports.terminal import ending, seat_label
-from arena.reports.text import printable
+from arena.analysis.playback import Playback, play_back
+from arena.analysis.prices import Price, Pricer, pricer_for
+from arena.records import Match
 from arena.store import Run
-from arena.store.reader import Summary
-from arena.viewer.widgets import line, plain_text
+from arena.store.selection import Selection
+from arena.viewer import address, boards, live, turns
+from arena.viewer.markup import Node, el, label
+from arena.viewer.parts import lineup, text_block
+from arena.viewer.surface import draw
+from games import InputError
 
-_LISTED_MATCHES = 500
+_AUTOPLAY_SECONDS = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Study:
+    """What is worked out once for a match. Prices are added as a search finds them."""
+
+    playback: Playback | None
+    pricer: Pricer | None
+    prices: dict[int, Price | None] = field(default_factory=dict)
 
 
 def show(run: Run) -> None:
-    if match_id := _choose_match(run):
-        _show_match(run.match(match_id))
-
-
-def _choose_match(run: Run) -> str | None:
-    first, second, third = st.columns([2, 2, 1])
-    game = first.selectbox("Game", list(run.games()), format_func=printable)
-    agent = second.selectbox(
-        "Agent", list(run.agents()), index=None, format_func=printable, placeholder="Any"
-    )
-    deal = third.number_input("From deal", min_value=0)
-    fitting = (
-        match
-        for match in run.summaries()
-        if match.game == game and match.deal >= deal and (agent is None or agent in match.table)
-    )
-    labels = {match.id: _label(match) for match in islice(fitting, _LISTED_MATCHES)}
-    if not labels:
-        st.info("No match fits.")
-        return None
-    return st.selectbox("Match", list(labels), format_func=lambda match_id: labels[match_id])
-
-
-def _label(match: Summary) -> str:
-    returns = [f" {payoff:+zg}" for payoff in match.returns] or [""] * len(match.seats)
-    seats = ", ".join(name + payoff for name, payoff in zip(match.seats, returns, strict=True))
-    step = "" if match.step is None else f", step {match.step}"
-    return printable(f"Deal {match.deal}{step}: {seats} ({match.outcome}, {match.id[:8]})")
-
-
-def _show_match(match: Match) -> None:
+    if (match := _linked_match(run)) is None:
+        live.follow(run)
+        st.info("This run has no match yet.")
+        return
+    summary, frames = next(run.summaries([match.id])), len(match.turns) + 1
+    study, step = _study(match.game, match.seed, match.prefix, summary.line, match), summary.step
+    at = (address.number("turn", 1, frames) or 1) - 1
+    number = address.number("seat", 1, len(match.seats))
+    viewer = None if number is None else number - 1
+    draw("match", _heading(run, match, step))
     if match.turns:
-        key, last = f"turn of {match.id}", len(match.turns)
-        number = st.session_state.setdefault(key, 1)
-        with st.container(horizontal=True, vertical_alignment="center"):
-            for label, shortcut, to in (
-                ("Back", "Left", number - 1),
-                ("Next", "Right", number + 1),
-            ):
-                st.button(
-                    label,
-                    shortcut=shortcut,
-                    disabled=not 1 <= to <= last,
-                    on_click=st.session_state.update,
-                    args=({key: to},),
-                )
-            line(f"Turn {number} of {last}: {seat_label(match, match.turns[number - 1].seat)}")
-        if last > 1:
-            st.slider("Turn", 1, last, key=key, label_visibility="collapsed")
-        _show_turn(match.turns[number - 1])
+        _controls(match, at + 1, frames, number)
     else:
         st.info("This match has no moves.")
-    st.subheader("Result")
-    payoffs = (f"{seat_label(match, seat)}: {r:+zg}" for seat, r in enumerate(match.returns))
-    line("\n".join([ending(match), *payoffs]))
+    if study.pricer and study.pricer.exact:
+        _price(study)
+    # A seat sees neither the others' thoughts nor, where the rules hide anything, their moves.
+    open_moves = viewer is None or run.games()[match.game].perfect_information
+    prices = {n: p for n, p in study.prices.items() if open_moves or match.turns[n].seat == viewer}
+    draw("timeline", turns.timeline(match, at, prices, viewer, open_moves))
+    if at == len(match.turns):
+        panel = turns.result(match, prices, study.pricer)
+    elif viewer in (None, match.turns[at].seat):
+        stored = {} if step is None else run.artefacts("advantages", step).get(step, {})
+        advantages = dict(enumerate(stored.get(match.id, ())))
+        panel = turns.turn(match, at, prices.get(at), study.pricer, advantages.get(at))
+    else:
+        panel = turns.private_turn(match, at)
+    draw("turn", el(".split", _board(match, study, at, viewer), panel))
+    if _price(study):
+        st.rerun()
 
 
-def _show_turn(turn: Turn) -> None:
-    asked, answered = st.columns([3, 2])
-    with asked:
-        st.subheader("Prompt")
-        plain_text(turn.prompt)
-    with answered:
-        st.subheader("Reply")
-        for attempt in turn.attempts:
-            for label, text in (
-                ("Reasoning", attempt.reply.reasoning),
-                ("Text", attempt.reply.text),
-            ):
-                if text:
-                    st.caption(label)
-                    plain_text(text)
-            if attempt.problem:
-                line(f"Refused: {attempt.problem}")
-        if turn.message is not None:
-            line(f"Says: {turn.message}" if turn.message else "Says nothing.")
-        if turn.move is not None:
-            line(f"Plays: {turn.move}")
-        if policy := turn.reply.probabilities:
-            odds = pd.DataFrame({"Move": map(printable, policy), "Probability": policy.values()})
-            bar = st.column_config.ProgressColumn(format="percent", min_value=0, max_value=1)
-            st.dataframe(odds, hide_index=True, column_config={"Probability": bar})
+def _linked_match(run: Run) -> Match | None:
+    if (match_id := st.query_params.get("match")) is None:
+        return next((run.match(first.id) for first in run.select(Selection(), limit=1)), None)
+    try:
+        return run.match(match_id)
+    except InputError as error:
+        if error.__cause__:  # The match is there, and cannot be read.
+            raise
+        raise address.BadLink(str(error)) from None
+
+
+@st.cache_resource(max_entries=32, show_spinner=False)
+def _study(game: str, seed: int, prefix: tuple[str, ...], line: str, _match: Match) -> _Study:
+    """Remembered by what was played: a resumed run may replace a match and keep its id."""
+    playback = play_back(_match)
+    return _Study(playback, pricer_for(game) if playback else None)
+
+
+def _price(study: _Study) -> bool:
+    """Price what is still unpriced, and say if there was any. A click interrupts this."""
+    if study.playback is None or study.pricer is None:
+        return False
+    count = len(study.playback.match.turns)
+    if not (missing := [at for at in range(count) if at not in study.prices]):
+        return False
+    progress = st.empty()
+    for at in missing:
+        progress.progress(at / count, "Pricing the moves")
+        study.prices[at] = study.pricer.price(study.playback, at)
+    progress.empty()
+    return True
+
+
+def _heading(run: Run, match: Match, step: int | None) -> Node:
+    table = match.table
+    turned = [replace(match, seats=table[n:] + table[:n]).id for n in range(len(table))]
+    others = [other for other in run.summaries(turned) if other.id != match.id]
+    wording = (
+        "Same deal from the other seat" if len(table) == 2 else "Same deal, table turned by {}"
+    )
+    links = (
+        address.link(
+            "replay",
+            wording.format((other.rotation - match.rotation) % len(table)),
+            match=other.id,
+        )
+        for other in others
+    )
+    facts = [label(match.game), f"deal {match.deal}", *[f"step {step}"] * (step is not None)]
+    if match.prefix:
+        facts.append(f"from the position after {len(match.prefix)} moves")
+    return el(
+        ".heading",
+        lineup(match.seats, match.returns),
+        el("span.muted", " · ".join([*facts, match.outcome])),
+        el(".links", links),
+    )
+
+
+def _controls(match: Match, turn: int, frames: int, seat: int | None) -> None:
+    def go(to: int) -> None:
+        st.session_state["stepped at"] = time.monotonic()
+        address.update(match=match.id, turn=min(frames, max(1, to)))
+
+    def step(by: int) -> None:
+        go(int(st.query_params.get("turn", 1)) + by)
+
+    def advance() -> None:
+        if time.monotonic() - st.session_state["stepped at"] > _AUTOPLAY_SECONDS / 2:
+            step(1)
+            st.rerun()
+
+    def look() -> None:
+        address.update(match=match.id, seat=st.session_state["seat"] or None)
+
+    st.session_state.update(turn=turn, seat=seat or 0)
+    if turn == frames:
+        st.session_state["autoplay"] = False
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.button("Back", shortcut="Left", on_click=step, args=(-1,), disabled=turn == 1)
+        st.button("Next", shortcut="Right", on_click=step, args=(1,), disabled=turn == frames)
+        playing = st.toggle("Autoplay", key="autoplay", disabled=turn == frames)
+        st.slider(
+            "Turn",
+            1,
+            frames,
+            key="turn",
+            label_visibility="collapsed",
+            on_change=lambda: go(st.session_state["turn"]),
+        )
+        st.selectbox(
+            "Seen by",
+            range(len(match.seats) + 1),
+            format_func=lambda number: (
+                f"As Player {number} saw it" if number else "The whole truth"
+            ),
+            key="seat",
+            label_visibility="collapsed",
+            on_change=look,
+            width=200,
+        )
+    with st.sidebar:
+        if playing:
+            st.session_state["stepped at"] = time.monotonic()
+            st.fragment(advance, run_every=_AUTOPLAY_SECONDS)()
+
+
+def _board(match: Match, study: _Study, at: int, viewer: int | None) -> Node:
+    turn = match.turns[at] if at < len(match.turns) else None
+    if (playback := study.playback) is None:
+        seen = [t for t in match.turns[: at + 1] if viewer in (None, t.seat)]
+        about = "This game's rules are not loaded here, so this is the latest text that a seat got."
+        latest = text_block(seen[-1].observation) if seen else None
+        return el(".board", el("p.muted", about), latest)
+    mover = turn.seat if turn and viewer in (None, turn.seat) else None
+    scene = boards.Scene(playback.view(at, viewer), match.seats, mover)
+    if turn and turn.move and playback.rules.perfect_information:
+        price = study.prices.get(at)
+        scene = replace(
+            scene,
+            played=playback.view_after(at, turn.move),
+            better=playback.view_after(at, price.best) if price and price.blunder else None,
+        )
+    return boards.draw(playback.rules.name, scene)

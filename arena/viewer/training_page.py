@@ -1,35 +1,77 @@
-from collections import defaultdict
+"""Curves of one or more runs, and what a run has learned."""
 
-import altair as alt
-import pandas as pd
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
 import streamlit as st
 
-from arena.reports.text import printable
-from arena.store import Run
+from arena.store import Run, open_run
+from arena.viewer import address, charts, evolution, live, strategy
+from arena.viewer.markup import label
 
 _FIRST = ("exploitability", "evaluation return", "return", "entropy")
 
+Metrics = dict[str, dict[int, float]]
 
-def show(run: Run) -> None:
-    """One chart for each family of metrics: `return/first` and `return/second` share one."""
-    families: dict[str, list[tuple[int, float, str]]] = defaultdict(list)
-    for name, curve in run.metrics().items():
-        family, _, series = printable(name).partition("/")
-        families[family] += [(step, value, series) for step, value in curve.items()]
-    if not families:
-        st.info("This run has no training curves. `selfplay train` records them.")
+
+def show(run: Run, runs: Mapping[str, Path]) -> None:
+    live.follow(run)
+    evolved = run.settings().get("command") == "evolve"
+    shown = st.session_state["run shown"]
+    if not (metrics := run.metrics()) and not evolved:
+        st.info("This run has no curves. `selfplay train` and `selfplay evolve` record them.")
         return
-    columns = st.columns(2)
-    order = [name for name in dict.fromkeys([*_FIRST, *families]) if name in families]
-    for index, family in enumerate(order):
-        points = pd.DataFrame(families[family], columns=["step", "value", "series"])
-        legend = alt.Legend(title=None, orient="bottom") if points["series"].any() else None
-        chart = alt.Chart(points, title=family.capitalize(), height=280).mark_line(point=True)
-        columns[index % 2].altair_chart(
-            chart.encode(
-                alt.X("step:Q", title="Step"),
-                alt.Y("value:Q", title=None),
-                alt.Color("series:N", legend=legend),
-                tooltip=["step", alt.Tooltip("value", format=".4f")],
-            )
+    by_run = {shown: metrics}
+    for other in _choose_others([name for name in runs if name != shown]):
+        with open_run(runs[other]) as opened:
+            live.follow(opened)
+            by_run[other] = opened.metrics()
+    # What was learned goes between the leading curves and the rest, so that both are near the top.
+    leading, learned, rest = st.container(), st.container(), st.container()
+    drawn = _charts(by_run, "Generation" if evolved else "Step")
+    for place, some in ((leading, drawn[:2]), (rest, drawn[2:])):
+        for start in range(0, len(some), 2):
+            for column, chart in zip(place.columns(2, gap="large"), some[start:], strict=False):
+                column.altair_chart(chart)
+    with learned:
+        evolution.show(run)
+        strategy.show(run)
+
+
+def _choose_others(names: list[str]) -> list[str]:
+    chosen = list(dict.fromkeys(st.query_params.get_all("compare")))
+    if unknown := [name for name in chosen if name not in names]:
+        raise address.BadLink(f"There is no other run {label(unknown[0])} here.")
+    if names:
+        st.session_state["compare"] = chosen
+        st.multiselect(
+            "Overlay other runs",
+            names,
+            key="compare",
+            width=740,
+            on_change=lambda: address.update(compare=st.session_state["compare"]),
         )
+    return chosen
+
+
+def _charts(by_run: Mapping[str, Metrics], x_title: str) -> list[charts.Chart]:
+    """One for each family of metrics: `return/first` and `return/second` share one."""
+    families: dict[str, list[charts.Curve]] = defaultdict(list)
+    bands = []
+    for run, metrics in by_run.items():
+        sigmas = metrics.get("trueskill/sigma", {})
+        bands += [
+            (run, at, mu, sigmas.get(at, 0)) for at, mu in metrics.get("trueskill/mu", {}).items()
+        ]
+        for name, curve in metrics.items():
+            family, _, series = name.partition("/")
+            if family != "trueskill":
+                families[family].append((run, label(series), curve))
+    order = [family for family in dict.fromkeys([*_FIRST, *families]) if family in families]
+    drawn = [
+        charts.curves(label(f).capitalize(), families[f], list(by_run), x_title) for f in order
+    ]
+    if bands:
+        drawn.insert(1, charts.skills(bands, list(by_run), x_title))
+    return drawn

@@ -1,0 +1,69 @@
+"""The address is the state: it names the run, and whatever a page has been told to show."""
+
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import urlencode
+
+import streamlit as st
+
+from arena.viewer.markup import Content, Node, el, label
+
+
+class BadLink(Exception):
+    """The address names something that is not there."""
+
+
+def link(
+    page: str, *content: Content, look: str = "", title: str | None = None, **query: Any
+) -> Node:
+    """To a page of the run that is being shown."""
+    values = {"run": st.session_state["run shown"], **query}
+    known = {key: value for key, value in values.items() if value is not None}
+    return el(f"a{look}", *content, href=f"./{page}?{urlencode(known)}", title=title)
+
+
+def update(**query: object) -> None:
+    """Change some values in one step of the browser's history. None removes one."""
+    values: dict[str, Any] = {key: st.query_params.get_all(key) for key in st.query_params}
+    values |= {"run": st.session_state["run shown"], **query}
+    st.query_params.from_dict({key: value for key, value in values.items() if value is not None})
+
+
+def number(key: str, low: int, high: int) -> int | None:
+    if (text := st.query_params.get(key)) is None:
+        return None
+    if not (text.isascii() and text.isdigit() and len(text) < 10 and low <= int(text) <= high):
+        raise BadLink(f"Its {key} is {label(text)}, and must be a number from {low} to {high}.")
+    return int(text)
+
+
+def choice(title: str, key: str, names: Iterable[str], required: bool = False) -> str | None:
+    """A select box that reads and writes one value of the address."""
+    by_label = {label(name): name for name in names}
+    chosen = st.query_params.get(key, next(iter(by_label), None) if required else None)
+    if chosen is not None and chosen not in by_label:
+        raise BadLink(f"This run has no {key} {label(chosen)}.")
+    widget = f"choice of {key}"
+    st.session_state[widget] = chosen
+    st.selectbox(
+        title,
+        list(by_label),
+        index=0 if required else None,
+        key=widget,
+        placeholder="Any",
+        on_change=lambda: update(**{key: st.session_state[widget], "page": None}),
+    )
+    return None if chosen is None else by_label[chosen]
+
+
+def step_slider(title: str, key: str, steps: list[int]) -> int:
+    """One of `steps`. Until one is chosen it is the newest, and so keeps up with the run."""
+    if (chosen := number(key, steps[0], steps[-1])) not in (None, *steps):
+        raise BadLink(f"This run has nothing at step {chosen}.")
+    step = steps[-1] if chosen is None else chosen
+    if len(steps) > 1:
+        st.session_state[widget := f"step of {key}"] = step
+        st.select_slider(
+            title, steps, key=widget, on_change=lambda: update(**{key: st.session_state[widget]})
+        )
+    return step

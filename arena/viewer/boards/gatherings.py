@@ -1,0 +1,67 @@
+"""A round table of speakers with secret roles."""
+
+import math
+from collections.abc import Callable
+
+from arena.viewer.boards.scene import Scene, talk_log
+from arena.viewer.markup import Content, Node, el, flags, percent
+from arena.viewer.parts import seated
+from games.library import avalon as avalon_rules
+from games.library import werewolf as werewolf_rules
+
+_QUESTS = 5
+
+
+def avalon(scene: Scene) -> Content:
+    view = scene.view
+
+    def standing(seat: int) -> tuple[str, str]:
+        evil = seat in (view["evil"] or ())
+        role = view["roles"][seat] or ("evil" if evil else "?")
+        marks = [role, *["leader"] * (seat == view["leader"]), *["team"] * (seat in view["team"])]
+        return flags(evil=evil, chosen=seat in view["team"]), " · ".join(marks)
+
+    results = [".won" if quest["succeeded"] else ".lost" for quest in view["quests"]]
+    quests = (
+        el(f".quest{look}", str(n + 1))
+        for n, look in enumerate([*results, *[""] * _QUESTS][:_QUESTS])
+    )
+    phase = f"{view['phase'].capitalize()}, proposal {view['rejections'] + 1}"
+    centre = [el("small", "Quests"), el(".row", quests), el("b", _winner(scene) or phase)]
+    return [_round_table(scene, standing, centre), talk_log(view, avalon_rules.describe)]
+
+
+def werewolf(scene: Scene) -> Content:
+    view = scene.view
+    learned = {seat: "Werewolf" if wolf else "no Werewolf" for seat, wolf in view["inspected"]}
+
+    def standing(seat: int) -> tuple[str, str]:
+        role, dead = view["roles"][seat] or learned.get(seat, "?"), seat not in view["alive"]
+        return flags(evil=role == "Werewolf", dead=dead), role + " · dead" * dead
+
+    time = "Day" if view["phase"] in ("discuss", "vote", "over") else "Night"
+    phase = None if view["phase"] in ("night", "over") else el("small", view["phase"].capitalize())
+    centre = [el("b", _winner(scene) or f"{time} {view['day']}"), phase]
+    return [_round_table(scene, standing, centre), talk_log(view, werewolf_rules.describe)]
+
+
+def _winner(scene: Scene) -> str | None:
+    return scene.view["winner"] and f"Winners: {scene.view['winner']}"
+
+
+def _round_table(scene: Scene, standing: Callable[[int], tuple[str, str]], centre: Content) -> Node:
+    """`standing` gives a seat's classes and what is known of it."""
+    chairs = []
+    for seat, agent in enumerate(scene.names):
+        angle = math.tau * seat / len(scene.names)
+        look, known = standing(seat)
+        left, top = 0.5 + 0.38 * math.sin(angle), 0.5 - 0.42 * math.cos(angle)
+        chairs.append(
+            el(
+                f".chair{look}{flags(moving=seat == scene.mover)}",
+                seated(seat, agent),
+                el("small", known),
+                style=f"left:{percent(left)};top:{percent(top)}",
+            )
+        )
+    return el(f".gathering{flags(crowded=len(chairs) > 8)}", el(".felt.stacked", centre), chairs)

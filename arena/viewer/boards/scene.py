@@ -1,0 +1,58 @@
+"""What a drawing is given, and the pieces that drawings share."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from arena.viewer.markup import Content, Node, el, flags
+from arena.viewer.parts import name, seat_badge
+from games.rules import View
+from games.talk import Event
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    view: View
+    names: Sequence[str]
+    mover: int | None = None
+    played: View | None = None
+    """The view after the move that is about to be made, in games that hide nothing."""
+    better: View | None = None
+    """And after the better move, if that one is a blunder."""
+    clickable: Sequence[str] = ()
+    """Moves that a person may make by clicking the board."""
+
+    def player(self, seat: int, *extra: Content) -> Node:
+        look = flags(moving=seat == self.mover)
+        return el(f".who.player{look}", seat_badge(seat), name(self.names[seat]), *extra)
+
+
+def facing(scene: Scene, holdings: Sequence[Content], between: Content = None) -> Node:
+    """Two players across a table."""
+    left, right = (el(".place", scene.player(seat), held) for seat, held in enumerate(holdings))
+    return el(".felt", left, el(".place.between", between), right)
+
+
+def figure(title: str, value: object) -> Node:
+    return el(".figure", el("b", str(value)), el("small", title))
+
+
+def log(lines: Iterable[Content]) -> Node | None:
+    entries = [el(".entry", line) for line in lines]
+    return el(".log.follow", entries) if entries else None
+
+
+def move_log(history: Iterable[tuple[int, str]]) -> Node | None:
+    """From pairs of a seat and its move."""
+    return log([seat_badge(seat), move] for seat, move in history)
+
+
+def talk_log(view: View, describe: Callable[[Event, int], str]) -> Node | None:
+    """Speech in bubbles, and other events in the game's own words."""
+
+    def line(event: Event) -> Content:
+        if event["kind"] not in ("say", "whisper"):
+            return el("span.muted", describe(event, view["seat"]))
+        aside = el("small", "whispers") if event["kind"] == "whisper" else None
+        return [seat_badge(event["seat"]), el(".bubble", aside, event["text"])]
+
+    return log(map(line, view["events"]))

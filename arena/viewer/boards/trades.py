@@ -1,0 +1,57 @@
+"""Goods, what they are worth to whom, and the offers made."""
+
+from collections.abc import Sequence
+
+from arena.viewer.boards.scene import Scene, facing, figure, log, talk_log
+from arena.viewer.markup import Content, Node, el
+from arena.viewer.parts import seat_badge
+from games.library.bargaining import ITEMS
+from games.library.negotiation import RESOURCES, Offer, describe
+
+
+def negotiation(scene: Scene) -> Content:
+    view = scene.view
+    stocks = [_goods(RESOURCES, *own) for own in zip(view["stock"], view["values"], strict=True)]
+    offer = view["offer"] and el(".offer", el("small", "On offer"), str(Offer(*view["offer"])))
+    between = [offer, figure("Turns left", view["turns_left"])]
+    return [facing(scene, stocks, between), talk_log(view, describe)]
+
+
+def bargaining(scene: Scene) -> Content:
+    view, pool = scene.view, scene.view["pool"]
+    offers = [(seat, kept) for seat, kept in view["history"] if kept is not None]
+    shares = [[0] * len(pool)] * 2
+    if offers:
+        seat, kept = offers[-1]
+        rest = [total - own for total, own in zip(pool, kept, strict=True)]
+        shares = [rest, kept] if seat else [kept, rest]
+    agreed = len(offers) < len(view["history"])
+    standing = "Agreed" if agreed else f"Player {offers[-1][0] + 1} offers this" if offers else None
+    between = [standing and el(".offer", standing), el("small", "The pool"), _tokens(ITEMS, pool)]
+    lines = (
+        [seat_badge(seat), "accepts" if kept is None else ["would keep", _tokens(ITEMS, kept)]]
+        for seat, kept in view["history"]
+    )
+    held = [_goods(ITEMS, *own) for own in zip(shares, view["values"], strict=True)]
+    return [facing(scene, held, between), log(lines)]
+
+
+def _goods(kinds: Sequence[str], counts: Sequence[int], values: Sequence[int] | None) -> Content:
+    worths = [f"worth {value} each" for value in values] if values else ["worth ?"] * len(kinds)
+    return [
+        el(
+            ".goods",
+            el("span", el("b", f"{count} {kind}"), el("small", worth)),
+            _tokens([kind], [count], False),
+        )
+        for kind, count, worth in zip(kinds, counts, worths, strict=True)
+    ]
+
+
+def _tokens(kinds: Sequence[str], counts: Sequence[int], or_nothing: bool = True) -> Node:
+    each = [
+        el(f"i.token.{kind}", title=kind)
+        for kind, n in zip(kinds, counts, strict=True)
+        for _ in range(n)
+    ]
+    return el(".tokens", each or ("nothing" if or_nothing else None))

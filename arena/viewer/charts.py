@@ -1,0 +1,82 @@
+"""The Altair charts. Vega draws every label as text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+_HEIGHT, _FEW_POINTS, _MOST_POINTS = 270, 25, 400
+_INK = "#3d82e0"
+
+Chart = alt.Chart | alt.LayerChart | alt.FacetChart
+Curve = tuple[str, str, dict[int, float]]
+"""A run, a series within it, and the values by step."""
+
+
+def curves(title: str, lines: Sequence[Curve], runs: Sequence[str], x_title: str) -> Chart:
+    """With several runs, colour tells the runs apart and dashes the series."""
+    points = pd.DataFrame(
+        [(run, series, *point) for run, series, curve in lines for point in _thinned(curve)],
+        columns=["run", "series", "step", "value"],
+    )
+    legend = alt.Legend(title=None, orient="bottom", columns=3, labelLimit=150)
+    series_legend = legend if points["series"].any() else None
+    look: dict[str, Any] = {"color": alt.Color("series:N", legend=series_legend)}
+    if len(runs) > 1:
+        look = {
+            "color": alt.Color("run:N", legend=legend, scale=alt.Scale(domain=list(runs))),
+            "strokeDash": alt.StrokeDash("series:N", legend=series_legend),
+        }
+    sparse = max(len(curve) for *_, curve in lines) <= _FEW_POINTS
+    chart = alt.Chart(points, title=title, height=_HEIGHT).mark_line(point=sparse)
+    tooltip = ["run:N", "series:N", "step:Q", alt.Tooltip("value:Q", format=".4~f")]
+    return chart.encode(_steps(x_title), _values("value", None), tooltip=tooltip, **look)
+
+
+def skills(
+    bands: Sequence[tuple[str, int, float, float]], runs: Sequence[str], x_title: str
+) -> Chart:
+    """Each run's TrueSkill by step, from (run, step, mu, sigma)."""
+    points = pd.DataFrame(
+        [(run, step, mu, mu - 2 * sigma, mu + 2 * sigma) for run, step, mu, sigma in bands],
+        columns=["run", "step", "mu", "low", "high"],
+    )
+    legend = alt.Legend(title=None, orient="bottom") if len(runs) > 1 else None
+    colour = alt.Color("run:N", legend=legend, scale=alt.Scale(domain=list(runs)))
+    base = alt.Chart(points).encode(_steps(x_title), colour)
+    band = base.mark_area(opacity=0.2).encode(_values("low", None), y2="high:Q")
+    line = base.mark_line(point=True).encode(
+        _values("mu", None), tooltip=["run:N", "step:Q", alt.Tooltip("mu:Q", format=".2f")]
+    )
+    return (band + line).properties(title="Checkpoint rating (TrueSkill ± 2 sigma)", height=_HEIGHT)
+
+
+def scatter(rows: Sequence[tuple[Any, ...]], x_title: str, y_title: str) -> Chart:
+    """Named points with intervals, from (name, x, y, low, high)."""
+    points = pd.DataFrame(rows, columns=["agent", "x", "y", "low", "high"])
+    scale = alt.Scale(domain=[0, 1.25 * points["x"].max()], padding=20, nice=False)
+    base = alt.Chart(points).encode(
+        alt.X("x:Q", title=x_title, scale=scale, axis=alt.Axis(tickCount=6))
+    )
+    height = _values("y", y_title)
+    return alt.layer(
+        base.mark_rule(color=_INK).encode(_values("low", y_title), y2="high:Q"),
+        base.mark_circle(size=90, opacity=1, color=_INK).encode(height, tooltip=["agent:N"]),
+        base.mark_text(align="left", dx=9, limit=180, color=_INK, size=13).encode(
+            height, text="agent:N"
+        ),
+    ).properties(height=320)
+
+
+def _steps(title: str) -> alt.X:
+    return alt.X("step:Q", title=title, axis=alt.Axis(tickMinStep=1, format="d"))
+
+
+def _values(field: str, title: str | None) -> alt.Y:
+    return alt.Y(f"{field}:Q", title=title, scale=alt.Scale(zero=False))
+
+
+def _thinned(curve: dict[int, float]) -> list[tuple[int, float]]:
+    """Evenly spaced points, the newest among them."""
+    return list(curve.items())[:: -(len(curve) // _MOST_POINTS + 1)]

@@ -1,0 +1,85 @@
+"""An evolution run's prompts and memory, by generation."""
+
+from typing import Any
+
+from arena.store import Run
+from arena.viewer import address
+from arena.viewer.markup import Content, Node, el, label
+from arena.viewer.parts import facts, notes, section, text_block
+from arena.viewer.surface import draw
+
+_FIGURES = (
+    ("Score", "score"),
+    ("Mean return", "mean_return"),
+    ("TrueSkill", "mu"),
+    ("Sigma", "sigma"),
+)
+
+
+def show(run: Run) -> None:
+    for comparison in run.artefacts("comparison").values():
+        draw("comparison", _comparison(comparison))
+    if not (steps := run.artefact_steps("generation")):
+        return
+    step = address.step_slider("Generation", "generation", steps)
+    generation = run.artefacts("generation", step)[step]
+    earlier = run.artefacts("generation", step - 1).get(step - 1, {"memory": []})
+    before = [insight["text"] for insight in earlier["memory"]]
+    now = [insight["text"] for insight in generation["memory"]]
+    skipped = generation["skipped"]
+    prompts = section(
+        f"Prompts of generation {step}",
+        map(_prompt, generation["prompts"]),
+        about="Best first." + f" {skipped} malformed replies were skipped." * bool(skipped),
+    )
+    memory = section(
+        f"Memory after generation {step}",
+        el("ol.memory", (_insight(run, entry, before) for entry in generation["memory"])),
+        (el("p.muted", "Dropped: ", el("s", text)) for text in before if text not in now),
+        about="Each insight, with the matches that it came from." if now else "It is empty.",
+    )
+    draw("generation", el(".split", prompts, memory))
+
+
+def _comparison(found: dict[str, Any]) -> Node:
+    interval = found["interval"]
+    gain = f"{found['evolved'] - found['start']:+z.3f}"
+    bounds = f" [{interval[0]:+z.3f}, {interval[1]:+z.3f}]" if interval else ""
+    means = [
+        ("Starting context", f"{found['start']:+z.3f}"),
+        ("Evolved context", f"{found['evolved']:+z.3f}"),
+        ("Gain [95%]" if interval else "Gain", gain + bounds),
+    ]
+    return section(
+        "The evolved context",
+        facts(means),
+        text_block(found["context"] or "(empty)"),
+        about=f"Mean returns over {found['deals']:,} deals.",
+    )
+
+
+def _prompt(prompt: dict[str, Any]) -> Node:
+    parents = f" of {' and '.join(map(label, prompt['parents']))}" if prompt["parents"] else ""
+    figures = [(title, f"{prompt[key]:z.2f}") for title, key in _FIGURES if prompt[key] is not None]
+    insights = prompt["insights"]
+    return el(
+        ".prompt",
+        el(".who", el("b", label(prompt["name"])), el("span.muted", prompt["origin"], parents)),
+        facts(figures),
+        text_block(prompt["text"] or "(empty)"),
+        el("details", el("summary", f"Insights in its context: {len(insights)}"), notes(insights))
+        if insights
+        else None,
+    )
+
+
+def _insight(run: Run, insight: dict[str, Any], before: list[str]) -> Node:
+    here = {match.id for match in run.summaries(insight["matches"])}
+    sources: list[Content] = [
+        address.link("replay", match[:8], look=".id", match=match)
+        if match in here
+        else el("span.id.muted", match[:8], title="In another run")
+        for match in insight["matches"]
+    ]
+    new = None if insight["text"] in before else el("span.new", "new")
+    return el("li", new, insight["text"], el(".links", sources))

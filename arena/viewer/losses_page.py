@@ -1,0 +1,83 @@
+"""What each agent's losses came from, and its costliest blunders."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import streamlit as st
+
+from arena.analysis.losses import analyse_game
+from arena.reports.boards import Row
+from arena.reports.losses import CAUSE_TITLES, blunder_cells, matches_cell, move_cells
+from arena.store import Run
+from arena.viewer import address, live
+from arena.viewer.markup import Content, Node, el
+from arena.viewer.parts import bar, legend, name, notes, section, table, text_block
+from arena.viewer.surface import draw
+
+_LISTED_BLUNDERS = 30
+
+
+def show(run: Run) -> None:
+    games = run.games()
+    with st.container(horizontal=True, width=740):
+        game = address.choice("Game", "game", games, required=True)
+        agent = address.choice("Blunders of", "agent", run.agents())
+    found: dict[str, Any] = {"agents": []}
+    if game is not None:
+        found = live.remembered(
+            run, ("losses", game), "Pricing the moves", lambda: analyse_game(run, games[game])
+        )
+    if not (rows := found["agents"]):
+        st.info("No match has ended yet.")
+        return
+    estimate = " (estimate)" * found["estimate"]
+    causes = table(
+        ["Agent", "Matches", "Lost", *CAUSE_TITLES.values(), "Return lost a match, by cause"],
+        (_cells(row, max(map(_lost_a_match, rows))) for row in rows),
+    )
+    about = "Lost matches by their main cause. A number leads to an example."
+    draw(
+        "losses",
+        section(
+            f"Losses{estimate}",
+            causes,
+            legend(CAUSE_TITLES.items()),
+            notes(found["notes"]),
+            about=about,
+        ),
+        _moves(rows, agent, estimate) if found["method"] else None,
+    )
+
+
+def _lost_a_match(row: Row) -> float:
+    return sum(row["lost_return"].values()) / row["matches"]
+
+
+def _cells(row: Row, widest: float) -> Iterator[Content]:
+    yield from (name(row["agent"]), matches_cell(row), f"{sum(row['losses'].values()):,}")
+    for cause in CAUSE_TITLES:
+        count, example = f"{row['losses'][cause]:,}", row["examples"].get(cause)
+        yield address.link("replay", count, match=example) if example else el("span.muted", count)
+    amounts = {cause: lost / row["matches"] for cause, lost in row["lost_return"].items()}
+    yield bar((cause, lost / (widest or 1), f"{lost:.2f}") for cause, lost in amounts.items())
+
+
+def _moves(rows: list[Row], agent: str | None, estimate: str) -> Iterator[Node]:
+    rows = [row for row in rows if agent in (None, row["agent"])]
+    rates = ([name(row["agent"]), f"{row['priced_moves']:,}", *move_cells(row)] for row in rows)
+    header = ["Agent", "Priced moves", "Blunders", "Cost of its moves, a match"]
+    yield section(f"Moves{estimate}", table(header, rates), about="In won matches too.")
+    blunders = [(row, blunder) for row in rows for blunder in row["worst"]]
+    blunders.sort(key=lambda pair: -pair[1]["times"] * pair[1]["cost"])
+    lines = [
+        [
+            name(row["agent"]),
+            text_block(blunder["situation"]),
+            *blunder_cells(blunder),
+            address.link("replay", "Replay", match=blunder["match"], turn=blunder["turn"]),
+        ]
+        for row, blunder in blunders[:_LISTED_BLUNDERS]
+    ]
+    if lines:
+        header = ["Agent", "Situation", "Played", "Better", "Cost", "Times", ""]
+        yield section(f"Costliest blunders{estimate}", table(header, lines))

@@ -1,0 +1,85 @@
+"""Pieces that several pages are made of."""
+
+from collections.abc import Iterable, Sequence
+
+from arena.viewer.markup import Content, Node, el, label, percent
+
+
+def section(title: str, *content: Content, about: str | None = None) -> Node:
+    return el("section", el("h3", title), about and el("p.muted", about), *content)
+
+
+def table(header: Sequence[Content], rows: Iterable[Iterable[Content]], look: str = "") -> Node:
+    def cell(content: Content) -> Node:
+        return content if isinstance(content, Node) and content.tag == "td" else el("td", content)
+
+    head = el("thead", el("tr", (el("th", title) for title in header)))
+    body = el("tbody", (el("tr", map(cell, row)) for row in rows))
+    return el(f".scroll{look}", el("table", head, body))
+
+
+def notes(lines: Iterable[str]) -> Node:
+    return el("ul.notes", (el("li", line) for line in lines))
+
+
+def name(agent: str) -> Node:
+    return el("span.name", label(agent), title=label(agent))
+
+
+def text_block(text: str) -> Node:
+    return el("pre", text)
+
+
+def bar(shares: Iterable[tuple[str, float, str]]) -> Node:
+    """Stretches side by side: the class, the share of the whole width and the text of each."""
+    return el(
+        ".bar",
+        (
+            el(
+                f".{look}",
+                text if share > 0.12 else None,
+                style=f"width:{percent(share)}",
+                title=text,
+            )
+            for look, share, text in shares
+            if share > 0
+        ),
+    )
+
+
+def legend(entries: Iterable[tuple[str, str]]) -> Node:
+    return el(".legend", (el("span", el(f"i.{look}"), text) for look, text in entries))
+
+
+def whisker(value: float, interval: Sequence[float] | None, low: float, high: float) -> Node:
+    """A value and its interval on a scale from `low` to `high`."""
+    span = (high - low) or 1.0
+    start, end = ((bound - low) / span for bound in interval or (value, value))
+    return el(
+        ".whisker",
+        el(".zero", style=f"left:{percent(-low / span)}") if low < 0 < high else None,
+        el(".range", style=f"left:{percent(start)};width:{percent(end - start)}"),
+        el(".point", style=f"left:{percent((value - low) / span)}"),
+    )
+
+
+def payoff(value: float) -> Node:
+    return el(f"b.{'gain' if value > 0 else 'loss' if value < 0 else 'even'}", f"{value:+zg}")
+
+
+def seat_badge(seat: int) -> Node:
+    return el(f"span.badge.seat{seat % 12}", str(seat + 1), title=f"Player {seat + 1}")
+
+
+def seated(seat: int, agent: str, *extra: Content) -> Node:
+    return el("span.who", seat_badge(seat), name(agent), *extra)
+
+
+def lineup(seats: Sequence[str], returns: Sequence[float]) -> Node:
+    """Each seat's agent, with its return if the match has returns."""
+    paid = dict(enumerate(map(payoff, returns)))
+    return el(".seats", (seated(seat, agent, paid.get(seat)) for seat, agent in enumerate(seats)))
+
+
+def facts(pairs: Iterable[tuple[str, str]]) -> Node:
+    return el(".facts", (el("span", el("small", title), value) for title, value in pairs))

@@ -1,0 +1,124 @@
+"""A person plays. Games and opponents come from fixed lists, and never from the address."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+import streamlit as st
+
+import games
+from agents import Agent, Decision
+from agents.local.settings import SETTINGS_FILE, LocalModel
+from agents.registry import parse_spec
+from arena.records import Match
+from arena.reports.text import markdown_text
+from arena.viewer import boards
+from arena.viewer.markup import Node, el, label
+from arena.viewer.parts import lineup, text_block
+from arena.viewer.sitting import Sitting
+from arena.viewer.surface import draw
+from games import GameInfo
+
+_BASELINES = ("nash", "minimax", "scripted", "mcts:200", "random")
+_MOST_BUTTONS = 14
+
+
+def show(runs: Mapping[str, Path]) -> None:
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        game = games.info(st.selectbox("Game", games.names()))
+        checkpoints = _checkpoints(runs)
+        opponent = st.selectbox("Other seats", [*_baselines(game.spec), *checkpoints])
+        seat = st.selectbox(
+            "Your seat", range(game.players), format_func=lambda n: f"Player {n + 1}"
+        )
+        start = st.button("New match", type="primary")
+    if start:
+        folder = checkpoints.get(opponent)
+        agent = _model(folder, folder.stat().st_mtime) if folder else parse_spec(opponent).build()
+        st.session_state["sitting"] = Sitting(game, seat, opponent, agent)
+    if (sitting := st.session_state.get("sitting")) is None:
+        draw("rules", _rules(game, opened=True))
+        return
+    table_side, own_side = st.columns([1.1, 1], gap="large")
+    with st.spinner("The others are thinking"):
+        sitting.let_others_play()
+    decision = None if sitting.result else sitting.decision()
+    with table_side:
+        clicked = draw("table", _board(sitting, decision))
+    if clicked and decision and clicked in decision.legal_moves:
+        sitting.play(sitting.moment, clicked, None)
+        st.rerun()
+    with own_side:
+        if decision:
+            _ask(sitting, decision)
+        else:
+            draw("ending", _ending(sitting.result, sitting.seat))
+        draw("rules", _rules(sitting.game, opened=False))
+
+
+@st.cache_data(show_spinner=False)
+def _baselines(game: str) -> list[str]:
+    return [spec for spec in _BASELINES if not parse_spec(spec).settings.refusal(games.info(game))]
+
+
+def _checkpoints(runs: Mapping[str, Path]) -> dict[str, Path]:
+    found = {}
+    for run, folder in runs.items():
+        saved = sorted(folder.glob("checkpoints/step-*"), key=lambda p: (len(p.name), p.name))
+        for path in [folder / "final", *reversed(saved)]:
+            if (path / SETTINGS_FILE).is_file():
+                found[f"{run}: {label(path.name)}"] = path
+    return found
+
+
+@st.cache_resource(max_entries=1, show_spinner="Loading the model")
+def _model(folder: Path, saved_at: float) -> Agent:
+    return LocalModel.of_checkpoint(folder).build()
+
+
+def _board(sitting: Sitting, decision: Decision | None) -> Node | None:
+    if (view := sitting.view()) is None:
+        return None
+    mover, legal = (sitting.seat, decision.legal_moves) if decision else (None, ())
+    return boards.draw(sitting.game.name, boards.Scene(view, sitting.names, mover, clickable=legal))
+
+
+def _ask(sitting: Sitting, decision: Decision) -> None:
+    answers = el("p", f"Your opponent played {', '.join(sitting.answers)}.")
+    draw("turn", el(".panel", el("h3", "Your turn"), answers if sitting.answers else None))
+    moment = sitting.moment
+
+    def play(move: str | None = None) -> None:
+        move = move or st.session_state.get(f"move {moment}")
+        sitting.play(moment, move, st.session_state.get(f"message {moment}"))
+
+    if decision.talk:
+        st.text_input("Say", key=f"message {moment}", placeholder="Nothing", max_chars=400)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        if not decision.needs_move:
+            st.button("Speak", on_click=play)
+        elif len(decision.legal_moves) > _MOST_BUTTONS:
+            st.selectbox("Move", decision.legal_moves, key=f"move {moment}")
+            st.button("Play it", on_click=play)
+        else:
+            for move in decision.legal_moves:
+                st.button(markdown_text(move), key=f"{move} {moment}", on_click=partial(play, move))
+    draw("text", el("details", el("summary", "As a model reads it"), text_block(decision.text)))
+
+
+def _ending(match: Match, seat: int) -> Node:
+    if not match.returns:
+        return el(".panel", el("h3", "The match is void"), text_block(match.reason or ""))
+    return el(
+        ".panel",
+        el("h3", f"The match is over. Your return: {match.returns[seat]:+zg}"),
+        # Not the reason: it may quote the agent's reply, and so its secrets.
+        None if match.offender is None else el("p", f"Player {match.offender + 1} forfeited."),
+        lineup(match.seats, match.returns),
+    )
+
+
+def _rules(game: GameInfo, opened: bool) -> Node:
+    return el(
+        "details", el("summary", "Rules"), el("p.rules", game.rules), open="" if opened else None
+    )

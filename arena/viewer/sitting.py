@@ -1,0 +1,66 @@
+"""A match between a person and an agent, which waits between the person's moves."""
+
+import secrets
+from collections.abc import Sequence
+from threading import Lock
+
+from agents import Agent, Decision, Reply
+from arena.analysis.playback import play_back
+from arena.judging import as_replies
+from arena.records import Fixture, Match
+from arena.referee import Limits, Referee
+from games import GameInfo
+from games.rules import View
+
+YOU = "You"
+
+# Visitors share a loaded model, and it answers one of them at a time.
+_THINKING = Lock()
+
+
+class Sitting:
+    def __init__(self, game: GameInfo, seat: int, name: str, agent: Agent) -> None:
+        self.game, self.seat, self._agent = game, seat, agent
+        self.names: Sequence[str] = [YOU if at == seat else name for at in range(game.players)]
+        self.answers: list[str] = []
+        """The agent's moves since the person's last, in games that hide nothing."""
+        fixture = Fixture(game.spec, 0, secrets.randbits(32), tuple(self.names))
+        self._referee = Referee(fixture, Limits())
+
+    @property
+    def result(self) -> Match | None:
+        return self._referee.result
+
+    @property
+    def moment(self) -> str:
+        """Differs for each of the person's turns in each match."""
+        return f"{id(self)} {self._referee.moment}"
+
+    def decision(self) -> Decision:
+        return self._referee.decision()
+
+    def view(self) -> View | None:
+        """Only ever what the person's seat may know, also at the end."""
+        if self.result is None:
+            return dict(self.decision().view)
+        playback = play_back(self.result)
+        return playback.view(len(self.result.turns), self.seat) if playback else None
+
+    def play(self, moment: str, move: str | None, message: str | None) -> None:
+        """A second click on a turn that is already played does nothing."""
+        if self.result is None and moment == self.moment:
+            self.answers = []
+            self._referee.submit(self.decision(), Reply(move, message))
+
+    def let_others_play(self) -> None:
+        with _THINKING:
+            while self.result is None and self._referee.seat != self.seat:
+                decision = self.decision()
+                try:
+                    (reply,) = as_replies(self._agent.act([decision]), [decision])
+                except Exception as error:
+                    self._referee.void(error, decision.seat)
+                    return
+                self._referee.submit(decision, reply)
+                if self.game.perfect_information and reply.move:
+                    self.answers.append(reply.move)

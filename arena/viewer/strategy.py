@@ -1,0 +1,45 @@
+"""A checkpoint's poker strategy beside an equilibrium."""
+
+from collections.abc import Mapping
+
+import streamlit as st
+
+import games
+from arena.store import Run
+from arena.viewer import address
+from arena.viewer.markup import Node, el
+from arena.viewer.parts import bar, section, table
+from arena.viewer.surface import draw
+from games.solvers import SOLVED_GAMES
+
+_LOOKS = {"fold": "move2", "check": "move1", "call": "move3", "bet": "move0", "raise": "move0"}
+_ABOUT = {
+    "kuhn_poker": "This is one equilibrium of many: the first player may bet a Jack up to a third "
+    "of the time, if it bets a King three times as often."
+}
+
+
+def show(run: Run) -> None:
+    for game in SOLVED_GAMES:
+        if not (steps := run.artefact_steps(f"strategy/{game}")):
+            continue
+        draw(f"{game} title", section(f"Strategy in {game}", about=_ABOUT.get(game)))
+        step = address.step_slider("Checkpoint at step", game, steps)
+        learned = run.artefacts(f"strategy/{game}", step)[step]
+        with st.spinner("Solving the game"):
+            solved = games.equilibrium(game)
+        rows = (
+            [el(".situation", text), _mix(learned.get(text, {})), _mix(solved[text])]
+            for text in sorted(solved, key=_hand_last)
+        )
+        draw(game, table(["Situation", f"Learned by step {step}", "Equilibrium"], rows, ".tall"))
+
+
+def _hand_last(text: str) -> tuple[int, str, int]:
+    """Short histories first, and in each the cards from low to high."""
+    story, _, card = text.rpartition("Your card: ")
+    return story.count("."), story, "JQK".find(card[:1])
+
+
+def _mix(policy: Mapping[str, float]) -> Node:
+    return bar((_LOOKS.get(move, "move1"), p, f"{move} {p:.0%}") for move, p in policy.items())

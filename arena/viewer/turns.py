@@ -1,0 +1,175 @@
+"""The turns of a replay: the timeline, one turn in full, and the ending."""
+
+from collections.abc import Iterator, Mapping
+
+from agents import Attempt
+from arena.analysis.prices import Price, Pricer
+from arena.records import Match, Turn
+from arena.viewer.address import link
+from arena.viewer.markup import Content, Node, el, flags, label
+from arena.viewer.parts import bar, facts, payoff, seat_badge, seated, table, text_block
+
+Prices = Mapping[int, Price | None]
+
+_REACH = 200
+"""The timeline shows so many turns on either side of the current one."""
+_LISTED_MOVES = 12
+
+
+def timeline(match: Match, at: int, prices: Prices, viewer: int | None, open_moves: bool) -> Node:
+    def chip(position: int, *content: Content, look: str = "") -> Node:
+        return link(
+            "replay",
+            *content,
+            look=f".chip{look}{flags(current=position == at)}",
+            title=f"Turn {position + 1}",
+            match=match.id,
+            turn=position + 1,
+            seat=None if viewer is None else viewer + 1,
+        )
+
+    chips, end = [], len(match.turns)
+    for position in range(max(0, at - _REACH), min(end, at + _REACH)):
+        made, price = match.turns[position], prices.get(position)
+        if open_moves or made.seat == viewer:
+            better = price.best if price and price.blunder else None
+            mark = better and el("b", f"?? better: {label(better)}")
+            look = flags(blunder=better, refused=made.attempts[0].problem)
+            chips.append(chip(position, seat_badge(made.seat), _deed(made), mark, look=look))
+        else:
+            chips.append(chip(position, "·"))
+    return el(".timeline.follow", chips, chip(end, "Result"))
+
+
+def turn(
+    match: Match, at: int, price: Price | None, pricer: Pricer | None, advantage: float | None
+) -> Node:
+    made = match.turns[at]
+    *earlier, last = made.attempts
+    return el(
+        ".panel",
+        _title(match, at),
+        seated(
+            made.seat,
+            match.seats[made.seat],
+            el("span.muted", f"as {label(match.roles[made.seat])}"),
+        ),
+        made.move and el("p", "Plays ", el("b", made.move)),
+        made.message and el("p", "Says ", el("q", made.message)),
+        el("p.muted", "Says nothing.") if made.message == "" else None,
+        _verdict(price, pricer) if price and pricer else None,
+        _moves(made, price),
+        facts(_facts(made, advantage)),
+        (_failed(number, attempt) for number, attempt in enumerate(earlier, start=1)),
+        _failed(len(made.attempts), last) if last.problem else _written(last),
+        _titled("Prompt", made.prompt),
+    )
+
+
+def private_turn(match: Match, at: int) -> Node:
+    about = "This turn is another seat's. The whole truth shows its prompt and reasoning."
+    return el(".panel", _title(match, at), el("p.muted", about))
+
+
+def result(match: Match, prices: Prices, pricer: Pricer | None) -> Node:
+    rows = []
+    for seat, agent in enumerate(match.seats):
+        own = [p for at, p in prices.items() if p and match.turns[at].seat == seat]
+        costs = [str(sum(p.blunder for p in own)), f"{sum(p.cost for p in own):.2f}"]
+        rows.append(
+            [
+                seated(seat, agent),
+                label(match.roles[seat]),
+                payoff(match.returns[seat]) if match.returns else "",
+                *(costs if own else ["", ""] if pricer else []),
+            ]
+        )
+    culprit = "" if match.offender is None else f" by Player {match.offender + 1}"
+    return el(
+        ".panel",
+        el("h3", f"Result: {match.outcome}{culprit}"),
+        match.reason and text_block(match.reason),
+        table(
+            ["Agent", "Role", "Return", *(["Blunders", "Cost of moves"] if pricer else [])], rows
+        ),
+        el("p.muted", f"Moves are {pricer.method}.") if pricer else None,
+    )
+
+
+def _title(match: Match, at: int) -> Node:
+    return el("h3", f"Turn {at + 1} of {len(match.turns)}")
+
+
+def _deed(made: Turn) -> str:
+    if made.move is not None:
+        return label(made.move)
+    return "no move" if made.message is None else "speaks" if made.message else "silent"
+
+
+def _verdict(price: Price, pricer: Pricer) -> Node:
+    if not price.cost:
+        headline = "No move is better." if pricer.exact else "Search finds nothing clearly better."
+    else:
+        kind = "Blunder" if price.blunder else "Inaccuracy"
+        cost = f"{price.cost:.2f}" if pricer.exact else f"an estimated {price.cost:.1f}"
+        headline = f"{kind}: it costs {cost}. Better: {price.best}"
+    method = el("small", f"{pricer.method[0].upper()}{pricer.method[1:]}.")
+    return el(
+        f".verdict{flags(blunder=price.blunder, sound=not price.cost)}", el("b", headline), method
+    )
+
+
+def _moves(made: Turn, price: Price | None) -> Iterator[Node]:
+    policy, values = made.reply.probabilities or {}, price.values if price else {}
+    marked = (made.move, price and price.best)
+    moves = sorted({**values, **policy}, key=lambda m: (m not in marked, -policy.get(m, 0)))
+
+    def cells(move: str) -> Iterator[Content]:
+        yield el("b" if move == made.move else "span", label(str(move)))
+        if policy:
+            share = policy.get(move, 0.0)
+            yield el(".odds", bar([("move0", share, "")]), f"{share:.1%}")
+        if values:
+            yield f"{values[move]:+z.2f}" if move in values else ""
+
+    if moves:
+        header = ["Move", *["Probability"] * bool(policy), *["Expected return"] * bool(values)]
+        yield table(header, map(cells, moves[:_LISTED_MOVES]), ".tight")
+    if rest := moves[_LISTED_MOVES:]:
+        yield el(
+            "details",
+            el("summary", f"{len(rest):,} more moves"),
+            table(header, map(cells, rest[:500]), ".tight"),
+        )
+
+
+def _facts(made: Turn, advantage: float | None) -> Iterator[tuple[str, str]]:
+    if advantage is not None:
+        yield "Advantage", f"{advantage:+z.3f}"
+    if made.reward:
+        yield "Reward", f"{made.reward:+zg}"
+    if used := [attempt.reply.usage for attempt in made.attempts if attempt.reply.usage]:
+        yield "Tokens in", f"{sum(usage.input_tokens for usage in used):,}"
+        yield "Tokens out", f"{sum(usage.output_tokens for usage in used):,}"
+        yield "Time", f"{sum(usage.seconds for usage in used):.2f} s"
+        if cost := sum(usage.cost or 0.0 for usage in used):
+            yield "Cost", f"{cost:.4g}"
+
+
+def _failed(number: int, attempt: Attempt) -> Node:
+    prompt = attempt.reply.prompt
+    return el(
+        ".failed",
+        el("b", f"Attempt {number} was refused: "),
+        attempt.problem,
+        _written(attempt),
+        prompt and el("details", el("summary", "Its prompt"), text_block(prompt)),
+    )
+
+
+def _written(attempt: Attempt) -> Content:
+    return [_titled("Reasoning", attempt.reply.reasoning), _titled("Reply", attempt.reply.text)]
+
+
+def _titled(title: str, text: str | None) -> Content:
+    return [el("h4", title), text_block(text)] if text else None
