@@ -30,6 +30,7 @@ class Price:
     best: str
     cost: float
     blunder: bool
+    exact: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,8 +53,8 @@ class Pricer:
         values = self.valuation(playback, position)
         best = max(values, key=values.__getitem__)
         if (cost := round(values[best] - values[turn.move], 6)) < self.noise:
-            return Price(values, turn.move, 0.0, blunder=False)
-        return Price(values, best, cost, blunder=cost >= self.blunder)
+            return Price(values, turn.move, 0.0, blunder=False, exact=self.exact)
+        return Price(values, best, cost, blunder=cost >= self.blunder, exact=self.exact)
 
 
 @cache

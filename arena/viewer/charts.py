@@ -6,8 +6,18 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-_HEIGHT, _FEW_POINTS, _MOST_POINTS = 270, 25, 400
-_INK = "#3d82e0"
+_HEIGHT, _FEW_POINTS, _MOST_POINTS = 290, 25, 400
+_PALETTE = ("#3d82e0", "#e08a1e", "#27a36a", "#d6403a", "#9a68d4", "#1ea5bd", "#d05c98", "#8a919c")
+_INK = _PALETTE[0]
+_LEGEND = alt.Legend(
+    title=None,
+    orient="right",
+    labelLimit=110,
+    symbolType="stroke",
+    symbolSize=300,
+    symbolStrokeWidth=2.5,
+    symbolOpacity=1,
+)
 
 Chart = alt.Chart | alt.LayerChart | alt.FacetChart
 Curve = tuple[str, str, dict[int, float]]
@@ -20,18 +30,17 @@ def curves(title: str, lines: Sequence[Curve], runs: Sequence[str], x_title: str
         [(run, series, *point) for run, series, curve in lines for point in _thinned(curve)],
         columns=["run", "series", "step", "value"],
     )
-    legend = alt.Legend(title=None, orient="bottom", columns=3, labelLimit=150)
-    series_legend = legend if points["series"].any() else None
-    look: dict[str, Any] = {"color": alt.Color("series:N", legend=series_legend)}
+    named = list(dict.fromkeys(series for _, series, _ in lines))
+    colour, dashes = _colour("series", named), {}
     if len(runs) > 1:
-        look = {
-            "color": alt.Color("run:N", legend=legend, scale=alt.Scale(domain=list(runs))),
-            "strokeDash": alt.StrokeDash("series:N", legend=series_legend),
-        }
+        colour = _colour("run", runs)
+        dashes["strokeDash"] = alt.StrokeDash("series:N", legend=_LEGEND if any(named) else None)
+    base = alt.Chart(points).encode(_steps(x_title), _values("value", None), colour)
     sparse = max(len(curve) for *_, curve in lines) <= _FEW_POINTS
-    chart = alt.Chart(points, title=title, height=_HEIGHT).mark_line(point=sparse)
-    tooltip = ["run:N", "series:N", "step:Q", alt.Tooltip("value:Q", format=".4~f")]
-    return chart.encode(_steps(x_title), _values("value", None), tooltip=tooltip, **look)
+    dots = base.mark_circle(size=45, opacity=int(sparse)).encode(
+        tooltip=["run:N", "series:N", "step:Q", alt.Tooltip("value:Q", format=".4~f")]
+    )
+    return (base.mark_line().encode(**dashes) + dots).properties(title=title, height=_HEIGHT)
 
 
 def skills(
@@ -42,9 +51,7 @@ def skills(
         [(run, step, mu, mu - 2 * sigma, mu + 2 * sigma) for run, step, mu, sigma in bands],
         columns=["run", "step", "mu", "low", "high"],
     )
-    legend = alt.Legend(title=None, orient="bottom") if len(runs) > 1 else None
-    colour = alt.Color("run:N", legend=legend, scale=alt.Scale(domain=list(runs)))
-    base = alt.Chart(points).encode(_steps(x_title), colour)
+    base = alt.Chart(points).encode(_steps(x_title), _colour("run", runs))
     band = base.mark_area(opacity=0.2).encode(_values("low", None), y2="high:Q")
     line = base.mark_line(point=True).encode(
         _values("mu", None), tooltip=["run:N", "step:Q", alt.Tooltip("mu:Q", format=".2f")]
@@ -69,8 +76,13 @@ def scatter(rows: Sequence[tuple[Any, ...]], x_title: str, y_title: str) -> Char
     ).properties(height=320)
 
 
+def _colour(field: str, names: Sequence[str]) -> alt.Color:
+    scale = alt.Scale(domain=list(names), range=list(_PALETTE))
+    return alt.Color(f"{field}:N", scale=scale, legend=_LEGEND if len(names) > 1 else None)
+
+
 def _steps(title: str) -> alt.X:
-    return alt.X("step:Q", title=title, axis=alt.Axis(tickMinStep=1, format="d"))
+    return alt.X("step:Q", title=title, axis=alt.Axis(tickMinStep=1, format="d", tickCount=8))
 
 
 def _values(field: str, title: str | None) -> alt.Y:

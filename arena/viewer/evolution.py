@@ -5,9 +5,14 @@ from typing import Any
 from arena.store import Run
 from arena.viewer import address
 from arena.viewer.markup import Content, Node, el, label
-from arena.viewer.parts import facts, notes, section, text_block
+from arena.viewer.parts import facts, folded, notes, section, text_block
 from arena.viewer.surface import draw
 
+_ORIGINS = {
+    "start": "the starting prompt",
+    "memory": "proposed with the memory",
+    "random": "a random proposal",
+}
 _FIGURES = (
     ("Score", "score"),
     ("Mean return", "mean_return"),
@@ -59,17 +64,19 @@ def _comparison(found: dict[str, Any]) -> Node:
 
 
 def _prompt(prompt: dict[str, Any]) -> Node:
-    parents = f" of {' and '.join(map(label, prompt['parents']))}" if prompt["parents"] else ""
+    parents = f", from {' and '.join(map(label, prompt['parents']))}" if prompt["parents"] else ""
     figures = [(title, f"{prompt[key]:z.2f}") for title, key in _FIGURES if prompt[key] is not None]
     insights = prompt["insights"]
     return el(
         ".prompt",
-        el(".who", el("b", label(prompt["name"])), el("span.muted", prompt["origin"], parents)),
+        el(
+            ".who",
+            el("b", label(prompt["name"])),
+            el("span.muted", _ORIGINS.get(prompt["origin"], prompt["origin"]), parents),
+        ),
         facts(figures),
         text_block(prompt["text"] or "(empty)"),
-        el("details", el("summary", f"Insights in its context: {len(insights)}"), notes(insights))
-        if insights
-        else None,
+        folded(f"Insights in its context: {len(insights)}", notes(insights)) if insights else None,
     )
 
 

@@ -66,5 +66,7 @@ def _cells(match: Summary, stepped: bool) -> Iterator[Content]:
     retried = sum(effort.retried_turns for effort in match.efforts)
     yield [
         el("span" if match.outcome == "finished" else "span.loss", match.outcome, culprit),
-        el("span.muted", f", {retried} refused") if retried else None,
+        el("span.muted", f" · refused in {retried} {'turn' if retried == 1 else 'turns'}")
+        if retried
+        else None,
     ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from arena.viewer.markup import Content, Node, el, label, percent
+from arena.viewer.markup import Content, Node, el, flags, label, percent
 
 
 def section(title: str, *content: Content, about: str | None = None) -> Node:
@@ -37,7 +37,7 @@ def bar(shares: Iterable[tuple[str, float, str]]) -> Node:
         (
             el(
                 f".{look}",
-                text if share > 0.12 else None,
+                text if share > 0.02 * len(text) else None,
                 style=f"width:{percent(share)}",
                 title=text,
             )
@@ -64,7 +64,7 @@ def whisker(value: float, interval: Sequence[float] | None, low: float, high: fl
 
 
 def payoff(value: float) -> Node:
-    return el(f"b.{'gain' if value > 0 else 'loss' if value < 0 else 'even'}", f"{value:+zg}")
+    return el(f"b{flags(gain=value > 0, loss=value < 0)}", f"{value:+g}" if value else "0")
 
 
 def seat_badge(seat: int) -> Node:
@@ -83,3 +83,7 @@ def lineup(seats: Sequence[str], returns: Sequence[float]) -> Node:
 
 def facts(pairs: Iterable[tuple[str, str]]) -> Node:
     return el(".facts", (el("span", el("small", title), value) for title, value in pairs))
+
+
+def folded(title: str, *content: Content, unfolded: bool = False) -> Node:
+    return el("details", el("summary", title), *content, open="" if unfolded else None)

@@ -14,7 +14,7 @@ from arena.records import Match
 from arena.reports.text import markdown_text
 from arena.viewer import boards
 from arena.viewer.markup import Node, el, label
-from arena.viewer.parts import lineup, text_block
+from arena.viewer.parts import folded, lineup, text_block
 from arena.viewer.sitting import Sitting
 from arena.viewer.surface import draw
 from games import GameInfo
@@ -103,7 +103,7 @@ def _ask(sitting: Sitting, decision: Decision) -> None:
         else:
             for move in decision.legal_moves:
                 st.button(markdown_text(move), key=f"{move} {moment}", on_click=partial(play, move))
-    draw("text", el("details", el("summary", "As a model reads it"), text_block(decision.text)))
+    draw("text", folded("As a model reads it", text_block(decision.text)))
 
 
 def _ending(match: Match, seat: int) -> Node:
@@ -119,6 +119,4 @@ def _ending(match: Match, seat: int) -> Node:
 
 
 def _rules(game: GameInfo, opened: bool) -> Node:
-    return el(
-        "details", el("summary", "Rules"), el("p.rules", game.rules), open="" if opened else None
-    )
+    return folded("Rules", el("p.rules", game.rules), unfolded=opened)

@@ -11,8 +11,8 @@ from arena.records import Match
 from arena.store import Run
 from arena.store.selection import Selection
 from arena.viewer import address, boards, live, turns
-from arena.viewer.markup import Node, el, label
-from arena.viewer.parts import lineup, text_block
+from arena.viewer.markup import Content, Node, el, label
+from arena.viewer.parts import folded, lineup, text_block
 from arena.viewer.surface import draw
 from games import InputError
 
@@ -46,7 +46,8 @@ def show(run: Run) -> None:
     if study.pricer and study.pricer.exact:
         _price(study)
     # A seat sees neither the others' thoughts nor, where the rules hide anything, their moves.
-    open_moves = viewer is None or run.games()[match.game].perfect_information
+    game = run.games()[match.game]
+    open_moves = viewer is None or game.perfect_information
     prices = {n: p for n, p in study.prices.items() if open_moves or match.turns[n].seat == viewer}
     draw("timeline", turns.timeline(match, at, prices, viewer, open_moves))
     if at == len(match.turns):
@@ -57,7 +58,8 @@ def show(run: Run) -> None:
         panel = turns.turn(match, at, prices.get(at), study.pricer, advantages.get(at))
     else:
         panel = turns.private_turn(match, at)
-    draw("turn", el(".split", _board(match, study, at, viewer), panel))
+    rules = folded("Rules", el("p.rules", game.rules))
+    draw("turn", el(".split", el("", _board(match, study, at, viewer), rules), panel))
     if _price(study):
         st.rerun()
 
@@ -96,20 +98,6 @@ def _price(study: _Study) -> bool:
 
 
 def _heading(run: Run, match: Match, step: int | None) -> Node:
-    table = match.table
-    turned = [replace(match, seats=table[n:] + table[:n]).id for n in range(len(table))]
-    others = [other for other in run.summaries(turned) if other.id != match.id]
-    wording = (
-        "Same deal from the other seat" if len(table) == 2 else "Same deal, table turned by {}"
-    )
-    links = (
-        address.link(
-            "replay",
-            wording.format((other.rotation - match.rotation) % len(table)),
-            match=other.id,
-        )
-        for other in others
-    )
     facts = [label(match.game), f"deal {match.deal}", *[f"step {step}"] * (step is not None)]
     if match.prefix:
         facts.append(f"from the position after {len(match.prefix)} moves")
@@ -117,8 +105,19 @@ def _heading(run: Run, match: Match, step: int | None) -> Node:
         ".heading",
         lineup(match.seats, match.returns),
         el("span.muted", " · ".join([*facts, match.outcome])),
-        el(".links", links),
+        el(".links", _other_seatings(run, match)),
     )
+
+
+def _other_seatings(run: Run, match: Match) -> Content:
+    seats = match.seats
+    turned = {replace(match, seats=seats[n:] + seats[:n]).id: n for n in range(len(seats))}
+    stored = {other.id for other in run.summaries(list(turned))} - {match.id}
+    others = {other: places for other, places in turned.items() if other in stored}
+    if len(seats) == 2:
+        return [address.link("replay", "Same deal from the other seat", match=m) for m in others]
+    links = [address.link("replay", str(n), match=other) for other, n in others.items()]
+    return [el("span.muted", "Same deal with the table turned by"), links] if links else None
 
 
 def _controls(match: Match, turn: int, frames: int, seat: int | None) -> None:
@@ -176,9 +175,10 @@ def _board(match: Match, study: _Study, at: int, viewer: int | None) -> Node:
         about = "This game's rules are not loaded here, so this is the latest text that a seat got."
         latest = text_block(seen[-1].observation) if seen else None
         return el(".board", el("p.muted", about), latest)
-    mover = turn.seat if turn and viewer in (None, turn.seat) else None
+    hides_nothing = playback.rules.perfect_information
+    mover = turn.seat if turn and (hides_nothing or viewer in (None, turn.seat)) else None
     scene = boards.Scene(playback.view(at, viewer), match.seats, mover)
-    if turn and turn.move and playback.rules.perfect_information:
+    if turn and turn.move and hides_nothing:
         price = study.prices.get(at)
         scene = replace(
             scene,

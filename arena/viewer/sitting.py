@@ -24,17 +24,14 @@ class Sitting:
         self.names: Sequence[str] = [YOU if at == seat else name for at in range(game.players)]
         self.answers: list[str] = []
         """The agent's moves since the person's last, in games that hide nothing."""
+        self.moment = secrets.token_hex(8)
+        """Names the person's present turn. A turn's number would tell how many seats acted."""
         fixture = Fixture(game.spec, 0, secrets.randbits(32), tuple(self.names))
         self._referee = Referee(fixture, Limits())
 
     @property
     def result(self) -> Match | None:
         return self._referee.result
-
-    @property
-    def moment(self) -> str:
-        """Differs for each of the person's turns in each match."""
-        return f"{id(self)} {self._referee.moment}"
 
     def decision(self) -> Decision:
         return self._referee.decision()
@@ -49,7 +46,7 @@ class Sitting:
     def play(self, moment: str, move: str | None, message: str | None) -> None:
         """A second click on a turn that is already played does nothing."""
         if self.result is None and moment == self.moment:
-            self.answers = []
+            self.answers, self.moment = [], secrets.token_hex(8)
             self._referee.submit(self.decision(), Reply(move, message))
 
     def let_others_play(self) -> None:

@@ -34,6 +34,6 @@ export default function ({ data, parentElement, setTriggerValue }) {
 function follow(box, scrolled) {
   if (!box) return;
   const top = box.querySelector(".current")?.offsetTop ?? box.scrollHeight;
-  const inSight = top >= scrolled && top + 30 <= scrolled + box.clientHeight;
+  const inSight = top >= scrolled && top + 26 <= scrolled + box.clientHeight;
   box.scrollTop = inSight ? scrolled : top - box.clientHeight / 2;
 }

@@ -10,7 +10,7 @@ from arena.store import Run, open_run
 from arena.viewer import address, charts, evolution, live, strategy
 from arena.viewer.markup import label
 
-_FIRST = ("exploitability", "evaluation return", "return", "entropy")
+_FIRST = ("exploitability", "evaluation return", "score", "return", "entropy")
 
 Metrics = dict[str, dict[int, float]]
 
@@ -50,6 +50,7 @@ def _choose_others(names: list[str]) -> list[str]:
             names,
             key="compare",
             width=740,
+            placeholder="None",
             on_change=lambda: address.update(compare=st.session_state["compare"]),
         )
     return chosen

@@ -7,13 +7,13 @@ from arena.analysis.prices import Price, Pricer
 from arena.records import Match, Turn
 from arena.viewer.address import link
 from arena.viewer.markup import Content, Node, el, flags, label
-from arena.viewer.parts import bar, facts, payoff, seat_badge, seated, table, text_block
+from arena.viewer.parts import bar, facts, folded, payoff, seat_badge, seated, table, text_block
 
 Prices = Mapping[int, Price | None]
 
 _REACH = 200
 """The timeline shows so many turns on either side of the current one."""
-_LISTED_MOVES = 12
+_LISTED_MOVES, _FOLDED_MOVES = 9, 500
 
 
 def timeline(match: Match, at: int, prices: Prices, viewer: int | None, open_moves: bool) -> Node:
@@ -32,9 +32,8 @@ def timeline(match: Match, at: int, prices: Prices, viewer: int | None, open_mov
     for position in range(max(0, at - _REACH), min(end, at + _REACH)):
         made, price = match.turns[position], prices.get(position)
         if open_moves or made.seat == viewer:
-            better = price.best if price and price.blunder else None
-            mark = better and el("b", f"?? better: {label(better)}")
-            look = flags(blunder=better, refused=made.attempts[0].problem)
+            mark = _blunder_mark(price) if price and price.blunder else None
+            look = flags(blunder=mark, refused=made.attempts[0].problem)
             chips.append(chip(position, seat_badge(made.seat), _deed(made), mark, look=look))
         else:
             chips.append(chip(position, "·"))
@@ -106,6 +105,10 @@ def _deed(made: Turn) -> str:
     return "no move" if made.message is None else "speaks" if made.message else "silent"
 
 
+def _blunder_mark(price: Price) -> Node:
+    return el("b", f"?? better: {label(price.best)}{'' if price.exact else ' (est.)'}")
+
+
 def _verdict(price: Price, pricer: Pricer) -> Node:
     if not price.cost:
         headline = "No move is better." if pricer.exact else "Search finds nothing clearly better."
@@ -133,13 +136,13 @@ def _moves(made: Turn, price: Price | None) -> Iterator[Node]:
             yield f"{values[move]:+z.2f}" if move in values else ""
 
     if moves:
-        header = ["Move", *["Probability"] * bool(policy), *["Expected return"] * bool(values)]
+        worth = "Expected return" if price and price.exact else "Estimated return"
+        header = ["Move", *["Probability"] * bool(policy), *[worth] * bool(values)]
         yield table(header, map(cells, moves[:_LISTED_MOVES]), ".tight")
     if rest := moves[_LISTED_MOVES:]:
-        yield el(
-            "details",
-            el("summary", f"{len(rest):,} more moves"),
-            table(header, map(cells, rest[:500]), ".tight"),
+        yield folded(
+            f"{len(rest):,} more moves",
+            table(header, map(cells, rest[:_FOLDED_MOVES]), ".tight"),
         )
 
 
@@ -163,7 +166,7 @@ def _failed(number: int, attempt: Attempt) -> Node:
         el("b", f"Attempt {number} was refused: "),
         attempt.problem,
         _written(attempt),
-        prompt and el("details", el("summary", "Its prompt"), text_block(prompt)),
+        prompt and folded("Its prompt", text_block(prompt)),
     )
 
 

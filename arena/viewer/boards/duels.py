@@ -20,7 +20,10 @@ def kuhn_poker(scene: Scene) -> Content:
 
 def leduc_poker(scene: Scene) -> Content:
     view = scene.view
-    public = _card(view["public_card"]) if view["public_card"] else el(".card.gap")
+    public = [
+        el("small", "Public card"),
+        _card(view["public_card"]) if view["public_card"] else el(".card.gap"),
+    ]
     rounds = (
         [
             el("span.muted", f"Round {number}"),
@@ -68,7 +71,10 @@ def repeated(scene: Scene) -> Content:
         for number, (first, second) in reversed(rounds[-_LATEST_ROUNDS:])
     )
     totals = [figure("Total", f"{score:zg}") for score in view["scores"]]
-    return [facing(scene, totals, figure("Rounds played", f"{played} of {view['rounds']}")), lines]
+    return [
+        facing(scene, totals, figure("Rounds played", f"{played} of {view['rounds']}")),
+        el("", lines),
+    ]
 
 
 def _poker_table(scene: Scene, stakes: Sequence[int], public: Content = None) -> Node:

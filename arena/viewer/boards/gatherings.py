@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from arena.viewer.boards.scene import Scene, talk_log
 from arena.viewer.markup import Content, Node, el, flags, percent
-from arena.viewer.parts import seated
+from arena.viewer.parts import seat_badge, seated
 from games.library import avalon as avalon_rules
 from games.library import werewolf as werewolf_rules
 
@@ -18,8 +18,9 @@ def avalon(scene: Scene) -> Content:
     def standing(seat: int) -> tuple[str, str]:
         evil = seat in (view["evil"] or ())
         role = view["roles"][seat] or ("evil" if evil else "?")
-        marks = [role, *["leader"] * (seat == view["leader"]), *["team"] * (seat in view["team"])]
-        return flags(evil=evil, chosen=seat in view["team"]), " · ".join(marks)
+        return flags(evil=evil, chosen=seat in view["team"]), role + " · leader" * (
+            seat == view["leader"]
+        )
 
     results = [".won" if quest["succeeded"] else ".lost" for quest in view["quests"]]
     quests = (
@@ -28,6 +29,8 @@ def avalon(scene: Scene) -> Content:
     )
     phase = f"{view['phase'].capitalize()}, proposal {view['rejections'] + 1}"
     centre = [el("small", "Quests"), el(".row", quests), el("b", _winner(scene) or phase)]
+    if view["team"]:
+        centre.append(el(".row", el("small", "Team"), map(seat_badge, view["team"])))
     return [_round_table(scene, standing, centre), talk_log(view, avalon_rules.describe)]
 
 
@@ -53,9 +56,12 @@ def _round_table(scene: Scene, standing: Callable[[int], tuple[str, str]], centr
     """`standing` gives a seat's classes and what is known of it."""
     chairs = []
     for seat, agent in enumerate(scene.names):
-        angle = math.tau * seat / len(scene.names)
+        # Clockwise, at even steps of height, so that wide labels never overlap.
+        way = (seat + 0.5) / len(scene.names)
+        down = 1 - abs(4 * way - 2)
+        across = math.copysign(math.sqrt(1 - down**2), 0.5 - way)
+        left, top = 0.5 + 0.38 * across, 0.5 + 0.43 * down
         look, known = standing(seat)
-        left, top = 0.5 + 0.38 * math.sin(angle), 0.5 - 0.42 * math.cos(angle)
         chairs.append(
             el(
                 f".chair{look}{flags(moving=seat == scene.mover)}",

@@ -6,6 +6,8 @@ from arena.viewer.boards.scene import Scene, figure, log
 from arena.viewer.markup import Content, Node, el
 from games.library.hanabi import told
 
+_KEY = "Under each card: the colours and ranks that hints leave possible."
+
 
 def hanabi(scene: Scene) -> Content:
     view = scene.view
@@ -25,7 +27,12 @@ def hanabi(scene: Scene) -> Content:
         el(f"span.scrap.{colour}", str(rank), title=colour) for colour, rank in view["discards"]
     ]
     return [
-        el(".felt.stacked", el(".row", el(".row", fireworks), stock), hands),
+        el(
+            ".felt.stacked",
+            el(".row", el(".slot", el(".row", fireworks), el("small", "Fireworks")), stock),
+            hands,
+            el("small", _KEY),
+        ),
         el(".row", el("span.muted", "Discarded or lost"), discards) if discards else None,
         log(told(move, view["seat"]) for move in view["history"]),
     ]
@@ -37,5 +44,5 @@ def _held(card: dict[str, Any]) -> Node:
     if colour:
         face = el(f".card.small.{colour}", el("b", str(card["rank"])), title=colour)
     colours = el(".hinted", (el(f"i.{possible}") for possible in card["colours"]))
-    ranks = el("small", "".join(map(str, card["ranks"])))
-    return el(".slot", face, el("", colours, ranks, title="What hints leave possible"))
+    ranks = el("small.ranks", "".join(map(str, card["ranks"])))
+    return el(".slot", face, colours, ranks)

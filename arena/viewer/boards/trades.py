@@ -12,7 +12,9 @@ from games.library.negotiation import RESOURCES, Offer, describe
 def negotiation(scene: Scene) -> Content:
     view = scene.view
     stocks = [_goods(RESOURCES, *own) for own in zip(view["stock"], view["values"], strict=True)]
-    offer = view["offer"] and el(".offer", el("small", "On offer"), str(Offer(*view["offer"])))
+    offer = view["offer"] and el(
+        ".offer", el("small", "On offer"), str(Offer(*view["offer"])).replace(" for", "\nfor")
+    )
     between = [offer, figure("Turns left", view["turns_left"])]
     return [facing(scene, stocks, between), talk_log(view, describe)]
 
@@ -26,7 +28,7 @@ def bargaining(scene: Scene) -> Content:
         rest = [total - own for total, own in zip(pool, kept, strict=True)]
         shares = [rest, kept] if seat else [kept, rest]
     agreed = len(offers) < len(view["history"])
-    standing = "Agreed" if agreed else f"Player {offers[-1][0] + 1} offers this" if offers else None
+    standing = "Agreed" if agreed else f"Offered by Player {offers[-1][0] + 1}" if offers else None
     between = [standing and el(".offer", standing), el("small", "The pool"), _tokens(ITEMS, pool)]
     lines = (
         [seat_badge(seat), "accepts" if kept is None else ["would keep", _tokens(ITEMS, kept)]]
@@ -41,17 +43,17 @@ def _goods(kinds: Sequence[str], counts: Sequence[int], values: Sequence[int] | 
     return [
         el(
             ".goods",
-            el("span", el("b", f"{count} {kind}"), el("small", worth)),
-            _tokens([kind], [count], False),
+            el("span", el("b", f"{kind.capitalize()}: {count}"), el("small", worth)),
+            _tokens([kind], [count]) if count else None,
         )
         for kind, count, worth in zip(kinds, counts, worths, strict=True)
     ]
 
 
-def _tokens(kinds: Sequence[str], counts: Sequence[int], or_nothing: bool = True) -> Node:
+def _tokens(kinds: Sequence[str], counts: Sequence[int]) -> Node:
     each = [
         el(f"i.token.{kind}", title=kind)
         for kind, n in zip(kinds, counts, strict=True)
         for _ in range(n)
     ]
-    return el(".tokens", each or ("nothing" if or_nothing else None))
+    return el(".tokens", each or "nothing")
