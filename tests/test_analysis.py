@@ -43,7 +43,7 @@ def rows_of(run, game, **options):
         ("King", "fold", 3, "call"),  # It loses the ante, and a call wins 2.
         ("King", "call", 0, "call"),
         ("Jack", "call", 1, "fold"),
-        # The equilibrium bluffs just so often that a Queen is indifferent, whatever it is up against.
+        # The equilibrium bluffs just so often that a Queen is indifferent, whatever it faces.
         ("Queen", "call", 0, "call"),
         ("Queen", "fold", 0, "fold"),
     ],

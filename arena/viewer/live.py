@@ -16,7 +16,7 @@ T = TypeVar("T")
 _POLL_SECONDS = 3
 _REST = 10
 """A result is kept for at least so many times as long as it took: the writer needs the CPU too."""
-_SHOWN = "changes shown"
+_REASONS = "reasons to redraw"
 
 
 @dataclass(slots=True)
@@ -34,21 +34,27 @@ def remembered(run: Run, what: Hashable, doing: str, compute: Callable[[], T]) -
             started = time.monotonic()
             result.value, result.change = compute(), change
             result.good_until = time.monotonic() + _REST * (time.monotonic() - started)
-    st.session_state[_SHOWN].append((run.folder, result.change, result.good_until))
+    shown, good_until = result.change, result.good_until
+    redraw_when(lambda: time.monotonic() >= good_until and last_change(run.folder) != shown)
     return result.value
 
 
 def follow(run: Run) -> None:
     """Draw the page again when this run changes."""
-    st.session_state[_SHOWN].append((run.folder, last_change(run.folder), 0.0))
+    shown = last_change(run.folder)
+    redraw_when(lambda: last_change(run.folder) != shown)
+
+
+def redraw_when(outdated: Callable[[], bool]) -> None:
+    st.session_state[_REASONS].append(outdated)
 
 
 def forget() -> None:
-    st.session_state[_SHOWN] = []
+    st.session_state[_REASONS] = []
 
 
 def watch() -> None:
-    if st.session_state[_SHOWN]:
+    if st.session_state[_REASONS]:
         st.session_state["just drawn"] = True
         st.fragment(_poll, run_every=_POLL_SECONDS)()
 
@@ -56,9 +62,8 @@ def watch() -> None:
 def _poll() -> None:
     if st.session_state.pop("just drawn", False):  # Or a busy run would redraw without a pause.
         return
-    for folder, change, good_until in st.session_state[_SHOWN]:
-        if last_change(folder) != change and time.monotonic() >= good_until:
-            st.rerun()
+    if any(outdated() for outdated in st.session_state[_REASONS]):
+        st.rerun()
 
 
 @st.cache_resource(max_entries=64, show_spinner=False)

@@ -32,7 +32,8 @@ _LESS_MARGIN = "<style>.stMainBlockContainer { padding: 2.5rem 2.5rem 3rem }</st
 def main() -> None:
     st.set_page_config("Selfplay Arena", "♠", layout="wide", initial_sidebar_state=230)
     st.html(_LESS_MARGIN)
-    runs = _runs(Path(sys.argv[1] if len(sys.argv) > 1 else "runs").expanduser())
+    root = Path(sys.argv[1] if len(sys.argv) > 1 else "runs").expanduser()
+    runs = _runs(root)
     st.session_state["run shown"] = st.query_params.get("run", next(iter(runs), None))
     of_run = partial(_of_run, runs)
     shows: list[tuple[str, str, str, Callable[[], None]]] = [
@@ -58,10 +59,11 @@ def main() -> None:
         _sidebar(runs, pages)
     live.forget()
     current.run()
+    if not runs:
+        live.redraw_when(lambda: bool(find_runs(root)))
     live.watch()
 
 
-@st.cache_data(ttl=3, show_spinner=False)
 def _runs(root: Path) -> dict[str, Path]:
     """By the name that an address uses. No other folder is ever opened."""
     return {

@@ -1,0 +1,58 @@
+"""Boards and sittings at every turn of every built-in game: too many for a browser."""
+
+import json
+from random import Random
+
+import pytest
+
+import games
+from agents import Reply
+from arena.analysis.playback import play_back
+from arena.referee import Limits
+from arena.viewer import boards
+from arena.viewer.markup import label
+from arena.viewer.sitting import Sitting
+from tests.support import Bot, self_play
+
+
+def talk(decision):
+    return Reply(decision.rng.choice(decision.legal_moves), "Hello." * decision.talk or None)
+
+
+@pytest.mark.parametrize("game", games.names())
+def test_a_drawing_follows_the_match_and_differs_by_seat_where_anything_is_hidden(game):
+    differs = False
+    for match in self_play(game, Bot(talk), deals=3, limits=Limits(max_turns=120)):
+        playback, truths = play_back(match), []
+        for at in range(len(match.turns) + 1):
+            truth, *seen = (
+                json.dumps(boards.draw(game, boards.Scene(playback.view(at, seat), match.seats)))
+                for seat in (None, *range(len(match.seats)))
+            )
+            truths.append(truth)
+            differs |= any(drawing != truth for drawing in seen)
+        assert truths[0] != truths[-1]
+    repeated = game in ("rock_paper_scissors", "prisoners_dilemma", "stag_hunt")
+    assert differs != (games.info(game).perfect_information or repeated)
+
+
+@pytest.mark.parametrize("game", games.names())
+def test_a_person_can_play_any_game_out_and_gets_only_their_own_view(game):
+    sitting, rng, played = Sitting(games.info(game), 1, "bot", Bot(talk)), Random(0), []
+    sitting.let_others_play()
+    while sitting.result is None:
+        assert sitting.view()["seat"] == sitting.decision().seat == 1
+        moment, move = sitting.moment, rng.choice(sitting.decision().legal_moves)
+        for _ in range(2):  # A double click.
+            sitting.play(moment, move, None)
+            sitting.let_others_play()
+        played.append(move)
+    assert (sitting.result.outcome, sitting.view()["seat"]) == ("finished", 1)
+    assert [turn.reply.move for turn in sitting.result.turns if turn.seat == 1] == played
+
+
+def test_labels_are_short_printable_and_distinct():
+    names = ["a b", "a\nb", "a  b", "a\x00", "x" * 1_000_000, "x" * 1_000_000 + "y"]
+    labels = list(map(label, names))
+    assert (labels[0], len(set(labels))) == ("a b", len(names))
+    assert all(len(text) < 80 and text.isprintable() for text in labels)
