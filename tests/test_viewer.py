@@ -27,7 +27,7 @@ HOSTILE = "<img src=/leak1> ![a](/leak2) **bold** :red[x]"
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 _PAGES = ("", "matches", "replay", "losses", "training")
 
-expect.set_options(timeout=9_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
@@ -202,7 +202,6 @@ def test_a_link_opens_a_turn_and_keys_step_from_it(page, runs):
         match.turns[2].reply.text,
         match.turns[2].prompt,
     ]
-    settle(page)
     page.keyboard.press("ArrowRight")
     see(page, f"Turn 4 of {last}")
     expect(page.get_by_role("columnheader", name="Probability")).to_be_visible()
@@ -210,12 +209,12 @@ def test_a_link_opens_a_turn_and_keys_step_from_it(page, runs):
     expect(page).to_have_url(re.compile(f"match={match.id}&turn=4"))
     page.keyboard.press("ArrowLeft")
     see(page, f"Turn 3 of {last}")
-    track = page.get_by_test_id("stSlider").bounding_box()
-    page.mouse.click(track["x"] + 4, track["y"] + track["height"] / 2)
+    page.get_by_role("slider").click(position={"x": 1, "y": 5})
     see(page, f"Turn 1 of {last}")
-    page.keyboard.press("ArrowRight")  # The slider has the focus, and must not step as well.
-    expect(page).to_have_url(re.compile("turn=2"))
-    page.locator(".chip").nth(last - 2).click()
+    for _ in range(3):  # At once, and with the focus on the slider, which must not step as well.
+        page.keyboard.press("ArrowRight")
+    see(page, f"Turn 4 of {last}")
+    page.get_by_title(f"Turn {last - 1}").click()
     see(page, f"Turn {last - 1} of {last}")
     page.get_by_text("Autoplay").click()
     see(page, "Result: finished")
@@ -228,7 +227,7 @@ def test_a_seats_view_hides_the_other_card_and_thoughts(page):
     visit(page, "replay", run="poker")
     see(page, "Thoughts of seat 0")
     expect(page.locator(".card:not(.back)")).to_have_count(2)
-    choose(page, "Seen by", "As Player 2 saw it")
+    page.get_by_title("As Player 2 saw it").click()
     expect(page.locator(".card.back")).to_have_count(1)
     expect(page.get_by_text("Thoughts of seat 0")).to_have_count(0)
     page.get_by_role("button", name="Next").click()

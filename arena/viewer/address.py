@@ -13,13 +13,16 @@ class BadLink(Exception):
     """The address names something that is not there."""
 
 
-def link(
-    page: str, *content: Content, look: str = "", title: str | None = None, **query: Any
-) -> Node:
-    """To a page of the run that is being shown."""
+def href(page: str, /, **query: Any) -> str:
+    """The address of a page of the run that is being shown. None leaves a value out."""
     values = {"run": st.session_state["run shown"], **query}
-    known = {key: value for key, value in values.items() if value is not None}
-    return el(f"a{look}", *content, href=f"./{page}?{urlencode(known)}", title=title)
+    return f"./{page}?{urlencode({k: v for k, v in values.items() if v is not None})}"
+
+
+def link(
+    page: str, /, *content: Content, look: str = "", title: str | None = None, **query: Any
+) -> Node:
+    return el(f"a{look}", *content, href=href(page, **query), title=title)
 
 
 def update(**query: object) -> None:

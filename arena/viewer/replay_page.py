@@ -1,6 +1,5 @@
 """One match, turn by turn. The frame after the last turn shows how it ended."""
 
-import time
 from dataclasses import dataclass, field, replace
 
 import streamlit as st
@@ -10,13 +9,11 @@ from arena.analysis.prices import Price, Pricer, pricer_for
 from arena.records import Match
 from arena.store import Run
 from arena.store.selection import Selection
-from arena.viewer import address, boards, live, turns
+from arena.viewer import address, boards, live, timeline, turns
 from arena.viewer.markup import Content, Node, el, label
 from arena.viewer.parts import folded, lineup, text_block
 from arena.viewer.surface import draw
 from games import InputError
-
-_AUTOPLAY_SECONDS = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,18 +35,17 @@ def show(run: Run) -> None:
     at = (address.number("turn", 1, frames) or 1) - 1
     number = address.number("seat", 1, len(match.seats))
     viewer = None if number is None else number - 1
-    draw("match", _heading(run, match, step))
-    if match.turns:
-        _controls(match, at + 1, frames, number)
-    else:
-        st.info("This match has no moves.")
+    shown = st.container()
     if study.pricer and study.pricer.exact:
         _price(study)
     # A seat sees neither the others' thoughts nor, where the rules hide anything, their moves.
     game = run.games()[match.game]
     open_moves = viewer is None or game.perfect_information
     prices = {n: p for n, p in study.prices.items() if open_moves or match.turns[n].seat == viewer}
-    draw("timeline", turns.timeline(match, at, prices, viewer, open_moves))
+    place = timeline.Place(match, at, viewer, playing="autoplay" in st.query_params)
+    controls: Content = el("p.notice", "This match has no moves.")
+    if match.turns:
+        controls = [timeline.stepper(place), timeline.chips(place, prices, open_moves)]
     if at == len(match.turns):
         panel = turns.result(match, prices, study.pricer)
     elif viewer in (None, match.turns[at].seat):
@@ -59,7 +55,9 @@ def show(run: Run) -> None:
     else:
         panel = turns.private_turn(match, at)
     rules = folded("Rules", el("p.rules", game.rules))
-    draw("turn", el(".split", el("", _board(match, study, at, viewer), rules), panel))
+    sides = el(".split", el("", _board(match, study, at, viewer), rules), panel)
+    with shown:
+        draw("replay", _heading(run, match, step), controls, sides)
     if _price(study):
         st.rerun()
 
@@ -118,54 +116,6 @@ def _other_seatings(run: Run, match: Match) -> Content:
         return [address.link("replay", "Same deal from the other seat", match=m) for m in others]
     links = [address.link("replay", str(n), match=other) for other, n in others.items()]
     return [el("span.muted", "Same deal with the table turned by"), links] if links else None
-
-
-def _controls(match: Match, turn: int, frames: int, seat: int | None) -> None:
-    def go(to: int) -> None:
-        st.session_state["stepped at"] = time.monotonic()
-        address.update(match=match.id, turn=min(frames, max(1, to)))
-
-    def step(by: int) -> None:
-        go(int(st.query_params.get("turn", 1)) + by)
-
-    def advance() -> None:
-        if time.monotonic() - st.session_state["stepped at"] > _AUTOPLAY_SECONDS / 2:
-            step(1)
-            st.rerun()
-
-    def look() -> None:
-        address.update(match=match.id, seat=st.session_state["seat"] or None)
-
-    st.session_state.update(turn=turn, seat=seat or 0)
-    if turn == frames:
-        st.session_state["autoplay"] = False
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.button("Back", shortcut="Left", on_click=step, args=(-1,), disabled=turn == 1)
-        st.button("Next", shortcut="Right", on_click=step, args=(1,), disabled=turn == frames)
-        playing = st.toggle("Autoplay", key="autoplay", disabled=turn == frames)
-        st.slider(
-            "Turn",
-            1,
-            frames,
-            key="turn",
-            label_visibility="collapsed",
-            on_change=lambda: go(st.session_state["turn"]),
-        )
-        st.selectbox(
-            "Seen by",
-            range(len(match.seats) + 1),
-            format_func=lambda number: (
-                f"As Player {number} saw it" if number else "The whole truth"
-            ),
-            key="seat",
-            label_visibility="collapsed",
-            on_change=look,
-            width=200,
-        )
-    with st.sidebar:
-        if playing:
-            st.session_state["stepped at"] = time.monotonic()
-            st.fragment(advance, run_every=_AUTOPLAY_SECONDS)()
 
 
 def _board(match: Match, study: _Study, at: int, viewer: int | None) -> Node:

@@ -1,39 +1,92 @@
-// Builds the tree that markup.py describes. Strings only ever become text nodes.
+// Shows the tree that markup.py describes. Strings only ever become text nodes.
 
-function build(node) {
-  if (typeof node === "string") return document.createTextNode(node);
-  const [tag, attributes, children] = node;
-  const element = document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children.map(build));
-  return element;
-}
+const AUTOPLAY_MILLISECONDS = 1000;
+const SCRUB_MILLISECONDS = 150;
+const ARROWS = { ArrowLeft: -1, ArrowRight: 1 };
 
 export default function ({ data, parentElement, setTriggerValue }) {
   const surface = parentElement.querySelector(".surface");
-  // Drawing the same again would lose the reader's selection and place.
-  if (surface.drawn !== data) {
-    surface.drawn = data;
-    const scrolled = surface.querySelector(".follow")?.scrollTop ?? 0;
-    surface.replaceChildren(...JSON.parse(data).map(build));
-    requestAnimationFrame(() => follow(surface.querySelector(".follow"), scrolled));
+  if (surface.data !== data) {
+    const tree = JSON.parse(data);
+    patch(surface, surface.tree ?? [], tree);
+    Object.assign(surface, { data, tree });
+    requestAnimationFrame(() => surface.querySelectorAll(".follow").forEach(follow));
+    surface.querySelectorAll(".stepper").forEach(steer);
   }
   surface.onclick = (event) => {
     const move = event.target.closest("[data-move]");
     if (move) setTriggerValue("move", move.dataset.move);
     const link = event.target.closest("a[href]");
     if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
-    // Streamlit follows the history, which is much quicker than loading the page again.
     event.preventDefault();
-    history.pushState({}, "", link.href);
-    dispatchEvent(new PopStateEvent("popstate"));
+    go(link.href, "pushState");
   };
 }
 
+// Changes only what differs, which is quick and keeps the reader's focus and open details.
+function patch(parent, before, after) {
+  while (parent.childNodes.length > after.length) parent.lastChild.remove();
+  after.forEach((node, index) => {
+    let [shown, old] = [parent.childNodes[index], before[index]];
+    if (node === old) return;
+    const isText = typeof node === "string";
+    if (isText || !Array.isArray(old) || old[0] !== node[0]) {
+      const fresh = isText ? document.createTextNode(node) : document.createElement(node[0]);
+      shown ? shown.replaceWith(fresh) : parent.append(fresh);
+      if (isText) return;
+      [shown, old] = [fresh, [node[0], {}, []]];
+    }
+    for (const name in old[1]) if (!(name in node[1])) shown.removeAttribute(name);
+    for (const [name, value] of Object.entries(node[1])) {
+      if (value !== old[1][name]) shown.setAttribute(name, value);
+    }
+    patch(shown, old[2], node[2]);
+  });
+}
+
+// Streamlit follows the history, which is much quicker than loading the page again.
+function go(address, how) {
+  history[how]({}, "", address);
+  dispatchEvent(new PopStateEvent("popstate"));
+}
+
 // Keeps a scrolling box on its current item, or else at its end.
-function follow(box, scrolled) {
-  if (!box) return;
+function follow(box) {
   const top = box.querySelector(".current")?.offsetTop ?? box.scrollHeight;
-  const inSight = top >= scrolled && top + 26 <= scrolled + box.clientHeight;
-  box.scrollTop = inSight ? scrolled : top - box.clientHeight / 2;
+  const inSight = top >= box.scrollTop && top + 26 <= box.scrollTop + box.clientHeight;
+  if (!inSight) box.scrollTop = top - box.clientHeight / 2;
+}
+
+// A step counts from the address and not from the page, so that no quick key press is lost.
+function steer(stepper) {
+  const slider = stepper.querySelector("input");
+  const turnInAddress = () => Number(new URLSearchParams(location.search).get("turn") ?? 1);
+  const show = (turn) => {
+    slider.value = turn;
+    go(`${stepper.dataset.address}&turn=${slider.value}`, "replaceState");
+  };
+  const step = (by) => {
+    const stillHere = stepper.isConnected && location.pathname.endsWith("/replay");
+    if (stillHere) show(turnInAddress() + by);
+    return stillHere;
+  };
+  if (!slider.matches(":active")) slider.value = turnInAddress();
+  slider.oninput = () => {
+    slider.waiting ??= setTimeout(() => {
+      slider.waiting = null;
+      show(slider.value);
+    }, SCRUB_MILLISECONDS);
+  };
+  for (const button of stepper.querySelectorAll("[data-by]")) {
+    button.onclick = () => step(Number(button.dataset.by));
+  }
+  window.onkeydown = (event) => {
+    const taken = event.altKey || event.metaKey || event.target.ariaExpanded === "true";
+    if (event.key in ARROWS && !taken && step(ARROWS[event.key])) event.preventDefault();
+  };
+  clearTimeout(stepper.timer);
+  if ("playing" in stepper.dataset) {
+    const advance = () => new URLSearchParams(location.search).has("autoplay") && step(1);
+    stepper.timer = setTimeout(advance, AUTOPLAY_MILLISECONDS);
+  }
 }

@@ -1,43 +1,14 @@
-"""The turns of a replay: the timeline, one turn in full, and the ending."""
+"""Beside the board of a replay: one turn in full, or the ending."""
 
 from collections.abc import Iterator, Mapping
 
 from agents import Attempt
 from arena.analysis.prices import Price, Pricer
 from arena.records import Match, Turn
-from arena.viewer.address import link
 from arena.viewer.markup import Content, Node, el, flags, label
-from arena.viewer.parts import bar, facts, folded, payoff, seat_badge, seated, table, text_block
+from arena.viewer.parts import bar, facts, folded, payoff, seated, table, text_block
 
-Prices = Mapping[int, Price | None]
-
-_REACH = 200
-"""The timeline shows so many turns on either side of the current one."""
 _LISTED_MOVES, _FOLDED_MOVES = 9, 500
-
-
-def timeline(match: Match, at: int, prices: Prices, viewer: int | None, open_moves: bool) -> Node:
-    def chip(position: int, *content: Content, look: str = "") -> Node:
-        return link(
-            "replay",
-            *content,
-            look=f".chip{look}{flags(current=position == at)}",
-            title=f"Turn {position + 1}",
-            match=match.id,
-            turn=position + 1,
-            seat=None if viewer is None else viewer + 1,
-        )
-
-    chips, end = [], len(match.turns)
-    for position in range(max(0, at - _REACH), min(end, at + _REACH)):
-        made, price = match.turns[position], prices.get(position)
-        if open_moves or made.seat == viewer:
-            mark = _blunder_mark(price) if price and price.blunder else None
-            look = flags(blunder=mark, refused=made.attempts[0].problem)
-            chips.append(chip(position, seat_badge(made.seat), _deed(made), mark, look=look))
-        else:
-            chips.append(chip(position, "·"))
-    return el(".timeline.follow", chips, chip(end, "Result"))
 
 
 def turn(
@@ -70,7 +41,7 @@ def private_turn(match: Match, at: int) -> Node:
     return el(".panel", _title(match, at), el("p.muted", about))
 
 
-def result(match: Match, prices: Prices, pricer: Pricer | None) -> Node:
+def result(match: Match, prices: Mapping[int, Price | None], pricer: Pricer | None) -> Node:
     rows = []
     for seat, agent in enumerate(match.seats):
         own = [p for at, p in prices.items() if p and match.turns[at].seat == seat]
@@ -97,16 +68,6 @@ def result(match: Match, prices: Prices, pricer: Pricer | None) -> Node:
 
 def _title(match: Match, at: int) -> Node:
     return el("h3", f"Turn {at + 1} of {len(match.turns)}")
-
-
-def _deed(made: Turn) -> str:
-    if made.move is not None:
-        return label(made.move)
-    return "no move" if made.message is None else "speaks" if made.message else "silent"
-
-
-def _blunder_mark(price: Price) -> Node:
-    return el("b", f"?? better: {label(price.best)}{'' if price.exact else ' (est.)'}")
 
 
 def _verdict(price: Price, pricer: Pricer) -> Node:
