@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import time
+from random import Random
 from statistics import median
 from tempfile import TemporaryDirectory
 
@@ -16,30 +17,33 @@ from tests.support import ARENA, free_port, wait_until_served
 AGENTS = ["nash", "second=nash", "random", "third=random", "fourth=random"]
 MATCHES, ROUNDS, STEPS = 100_000, 5, 30
 LONG_GAMES = ("chess", "avalon")
+CURVES = ["trueskill/mu", "trueskill/sigma", *(f"metric {n}/{s}" for n in range(10) for s in "ab")]
+CURVE_STEPS = 1000
 PAGES = {
     "Leaderboard": ("/", "Head to head"),
     "Matches": ("/matches", "Seats and returns"),
     "Matches, filtered": ("/matches?agent=random&result=lost&page=500", "Seats and returns"),
     "Replay": ("/replay", "Turn 1 of"),
     "Why it lost": ("/losses", "Costliest blunders"),
-    "Training": ("/training", "This run has no curves"),
+    "Training": ("/training", "Checkpoint rating"),
     "Play": ("/play", "New match"),
 }
-# Timed in the page, since Playwright's own polling is coarser than a step.
-TIME_A_STEP = """async text => {
-  const shown = () => [...document.querySelectorAll(".stBidiComponent *")].some(
-    host => host.shadowRoot?.querySelector(".panel h3")?.textContent.startsWith(text));
+# Playwright's own waiting looks only every half second, so the page watches itself.
+SHOWS = """text => document.body?.textContent.includes(text) || [
+  ...document.querySelectorAll(".stBidiComponent *")
+].some(host => host.shadowRoot?.querySelector(".surface")?.textContent.includes(text))"""
+TIME_A_STEP = f"""async text => {{
   const pressed = await new Promise(
-    done => addEventListener("keydown", event => done(event.timeStamp), {capture: true}));
-  do await new Promise(requestAnimationFrame); while (!shown());
+    done => addEventListener("keydown", event => done(event.timeStamp), {{capture: true}}));
+  do await new Promise(requestAnimationFrame); while (!({SHOWS})(text));
   return performance.now() - pressed;
-}"""
+}}"""
 
 
 def seconds_to_open(page: Page, address: str, text: str) -> float:
     started = time.perf_counter()
     page.goto(address, wait_until="commit")
-    page.get_by_text(text).first.wait_for()
+    page.wait_for_function(SHOWS, arg=text, polling=25)
     return time.perf_counter() - started
 
 
@@ -60,6 +64,9 @@ with TemporaryDirectory() as run, sync_playwright() as playwright:
     arena.tournament("kuhn_poker", AGENTS, run, deals=deals)
     long_matches = {}
     with RunWriter(run) as writer:
+        rng = Random(0)
+        for step in range(CURVE_STEPS):
+            writer.add_metrics(step, {name: rng.random() for name in CURVES})
         for game in LONG_GAMES:
             info = games.info(game)
             writer.add_game(info)

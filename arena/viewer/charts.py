@@ -86,7 +86,9 @@ def _steps(title: str) -> alt.X:
 
 
 def _values(field: str, title: str | None) -> alt.Y:
-    return alt.Y(f"{field}:Q", title=title, scale=alt.Scale(zero=False))
+    return alt.Y(
+        f"{field}:Q", title=title, scale=alt.Scale(zero=False), axis=alt.Axis(format=".4~r")
+    )
 
 
 def _thinned(curve: dict[int, float]) -> list[tuple[int, float]]:

@@ -50,7 +50,7 @@ def _ranking(game: str, rows: list[Row], details: dict[str, Any]) -> Node:
         if row[key] is not None:
             cells.append(whisker(row[key], row[f"{key}_interval"], min(ends), max(ends)))
         lines.append(cells)
-    ranking = table([*found.header, f"{_MEASURES[key]}, drawn"], lines)
+    ranking = table([*found.header, _MEASURES[key]], lines)
     about = f"Ordered by {_MEASURES[key].replace('Mean', 'mean')}, with 95% intervals."
     return section("Ratings", ranking, notes(found.notes), about=about)
 

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from threading import Lock
 from typing import Any, TypeVar
 
 import streamlit as st
@@ -24,19 +25,24 @@ class _Result:
     value: Any = None
     change: float | None = None
     good_until: float = 0.0
+    computing: Lock = field(default_factory=Lock)
+
+    def is_due(self, change: float) -> bool:
+        return self.change != change and time.monotonic() >= self.good_until
 
 
 def remembered(run: Run, what: Hashable, doing: str, compute: Callable[[], T]) -> T:
     """A slow result, shared by all visitors and computed again once the run has changed."""
     result, change = _slot(run.folder, what), last_change(run.folder)
-    if result.change != change and time.monotonic() >= result.good_until:
-        with st.spinner(doing):
-            started = time.monotonic()
-            result.value, result.change = compute(), change
-            result.good_until = time.monotonic() + _REST * (time.monotonic() - started)
-    shown, good_until = result.change, result.good_until
-    redraw_when(lambda: time.monotonic() >= good_until and last_change(run.folder) != shown)
-    return result.value
+    if result.is_due(change):
+        with st.spinner(doing), result.computing:
+            if result.is_due(change):  # Unless another visitor's page has just computed it.
+                started = time.monotonic()
+                result.value, result.change = compute(), change
+                result.good_until = time.monotonic() + _REST * (time.monotonic() - started)
+    shown = replace(result)
+    redraw_when(lambda: shown.is_due(last_change(run.folder)))
+    return shown.value
 
 
 def follow(run: Run) -> None:

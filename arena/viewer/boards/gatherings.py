@@ -27,7 +27,9 @@ def avalon(scene: Scene) -> Content:
         el(f".quest{look}", str(n + 1))
         for n, look in enumerate([*results, *[""] * _QUESTS][:_QUESTS])
     )
-    phase = f"{view['phase'].capitalize()}, proposal {view['rejections'] + 1}"
+    phase = f"Proposal {view['rejections'] + 1}: {view['phase']}"
+    if view["phase"] == "assassinate":
+        phase = "The Assassin names Merlin"
     centre = [el("small", "Quests"), el(".row", quests), el("b", _winner(scene) or phase)]
     if view["team"]:
         centre.append(el(".row", el("small", "Team"), map(seat_badge, view["team"])))
