@@ -25,7 +25,7 @@ PAGES = {
     "Matches, filtered": ("/matches?agent=random&result=lost&page=500", "Seats and returns"),
     "Replay": ("/replay", "Turn 1 of"),
     "Why it lost": ("/losses", "Costliest blunders"),
-    "Training": ("/training", "Checkpoint rating"),
+    "Training": ("/training", "Metric 2"),
     "Play": ("/play", "New match"),
 }
 # Playwright's own waiting looks only every half second, so the page watches itself.

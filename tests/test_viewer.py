@@ -269,10 +269,12 @@ def test_pages_follow_a_run_while_it_is_written(page, runs):
         see(page, "No match is rated yet.")
         run.add_matches(matches)
         expect(page.get_by_role("cell", name="3", exact=True)).to_be_visible()
-        run.add_metrics(1, {"entropy": 0.5})
+        run.add_metrics(1, {"exploitability": 0.5})
         visit(page, "training", run="trained")
         choose(page, "Overlay other runs", "live")
         expect(page.get_by_test_id("stVegaLiteChart").get_by_text("live").first).to_be_attached()
+        page.get_by_text("More curves").click()
+        expect(page.get_by_text("Entropy", exact=True)).to_be_attached()
         run.add_metrics(2, {"novelty": 0.5})
         expect(page.get_by_text("Novelty", exact=True)).to_be_attached()
 

@@ -141,6 +141,6 @@ def _rating_against_cost(rows: list[Row], key: str) -> None:
             for row in rows
             if row[key] is not None
         ]
-        st.altair_chart(
+        st.vega_lite_chart(
             charts.scatter(points, f"{spend.capitalize()} a rated match", _MEASURES[key])
         )

@@ -47,7 +47,7 @@ class Sitting:
         """A second click on a turn that is already played does nothing."""
         if self.result is None and moment == self.moment:
             self.answers, self.moment = [], secrets.token_hex(8)
-            self._referee.submit(self.decision(), Reply(move, message))
+            self._referee.submit(Reply(move, message))
 
     def let_others_play(self) -> None:
         with _THINKING:
@@ -58,6 +58,6 @@ class Sitting:
                 except Exception as error:
                     self._referee.void(error, decision.seat)
                     return
-                self._referee.submit(decision, reply)
+                self._referee.submit(reply)
                 if self.game.perfect_information and reply.move:
                     self.answers.append(reply.move)

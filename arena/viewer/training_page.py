@@ -10,7 +10,8 @@ from arena.store import Run, open_run
 from arena.viewer import address, charts, evolution, live, strategy
 from arena.viewer.markup import label
 
-_FIRST = ("exploitability", "evaluation return", "score", "return", "entropy")
+_FIRST = ("exploitability", "evaluation return", "return", "entropy")
+_SHOWN_AT_ONCE = 4
 
 Metrics = dict[str, dict[int, float]]
 
@@ -27,16 +28,21 @@ def show(run: Run, runs: Mapping[str, Path]) -> None:
         with open_run(runs[other]) as opened:
             live.follow(opened)
             by_run[other] = opened.metrics()
-    # What was learned goes between the leading curves and the rest, so that both are near the top.
-    leading, learned, rest = st.container(), st.container(), st.container()
     drawn = _charts(by_run, "Generation" if evolved else "Step")
-    for place, some in ((leading, drawn[:2]), (rest, drawn[2:])):
-        for start in range(0, len(some), 2):
-            for column, chart in zip(place.columns(2, gap="large"), some[start:], strict=False):
-                column.altair_chart(chart)
-    with learned:
-        evolution.show(run)
-        strategy.show(run)
+    _in_pairs(drawn[:_SHOWN_AT_ONCE])
+    if rest := drawn[_SHOWN_AT_ONCE:]:
+        # Drawn only when opened: each chart takes a browser a tenth of a second.
+        more = st.expander("More curves", key="more curves", on_change="rerun")
+        with more:
+            _in_pairs(rest if more.open else [])
+    evolution.show(run)
+    strategy.show(run)
+
+
+def _in_pairs(drawn: list[charts.Chart]) -> None:
+    for start in range(0, len(drawn), 2):
+        for column, chart in zip(st.columns(2, gap="large"), drawn[start:], strict=False):
+            column.vega_lite_chart(chart)
 
 
 def _choose_others(names: list[str]) -> list[str]:
