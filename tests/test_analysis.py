@@ -1,7 +1,9 @@
 """Prices of moves, the causes of losses, and finding matches."""
 
 import json
+import sqlite3
 from collections import Counter
+from contextlib import closing
 from dataclasses import replace
 from itertools import product
 
@@ -190,6 +192,18 @@ def test_the_command_prints_names_as_text_and_refuses_what_is_no_run(tmp_path):
     assert "\\x1b[2J[red]" in printed
     assert "\x1b" not in printed
     assert cli("analyse", tmp_path).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    "damage",
+    ["matches SET effort = '['", "transcripts SET transcript = 'x'", "games SET info = '{}'"],
+)
+def test_a_damaged_record_gives_a_message(tmp_path, damage):
+    arena.tournament("kuhn_poker", ["nash", "random"], tmp_path, deals=1)
+    with closing(sqlite3.connect(tmp_path / "run.db")) as database, database:
+        database.execute(f"UPDATE {damage}")
+    result = cli("analyse", tmp_path)
+    assert (result.exit_code, "is damaged" in result.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("game", games.names())

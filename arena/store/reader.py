@@ -4,6 +4,7 @@ import json
 import sqlite3
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -70,6 +71,17 @@ def last_change(folder: Path) -> float:
     return max(map(_modified, (folder / DATABASE, folder / f"{DATABASE}-wal")))
 
 
+@contextmanager
+def _decoding() -> Iterator[None]:
+    """Reports a record that is not what a writer would have stored."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (zlib.error, ValueError, TypeError, LookupError) as error:
+        raise InputError(f"a record in this run is damaged: {error!r}") from error
+
+
 class Run:
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
         self.folder = folder
@@ -84,9 +96,11 @@ class Run:
     def close(self) -> None:
         self._database.close()
 
+    @_decoding()
     def settings(self) -> dict[str, Any]:
         return {key: json.loads(value) for key, value in self._rows("SELECT * FROM settings")}
 
+    @_decoding()
     def games(self) -> dict[str, GameInfo]:
         """Each game as it was when the run played it."""
         stored = (
@@ -97,6 +111,7 @@ class Run:
             for info in stored
         }
 
+    @_decoding()
     def agents(self) -> dict[str, dict[str, Any]]:
         """Each agent's name and what identifies it, in the order of entry."""
         rows = self._rows("SELECT name, identity FROM agents ORDER BY position")
@@ -170,19 +185,22 @@ class Run:
         table = cache(lambda text: table_from(text, names))
         listed = cache(lambda text: tuple(json.loads(text)))
         efforts = cache(lambda text: tuple(Effort(*seat) for seat in json.loads(text)))
-        for row in rows:
-            yield Summary(
-                row[0], games[row[1]], row[2], row[3], table(row[4]), row[5], row[6], row[7],
-                row[8], row[9], row[10], listed(row[11]), listed(row[12]), listed(row[13]),
-                efforts(row[14]), row[15],
-            )  # fmt: skip
+        with _decoding():
+            for row in rows:
+                yield Summary(
+                    row[0], games[row[1]], row[2], row[3], table(row[4]), row[5], row[6], row[7],
+                    row[8], row[9], row[10], listed(row[11]), listed(row[12]), listed(row[13]),
+                    efforts(row[14]), row[15],
+                )  # fmt: skip
 
     def _matches(self, query: str, *parameters: object) -> Iterator[Match]:
         rows = self._rows(query, parameters)
         games, names = list(self.games()), list(self.agents())
         for game, deal, seed, lineup, rotation, rollout, outcome, fault, offender, *texts in rows:
-            returns, roles, sides, transcript = _unpack(*texts)
-            table = table_from(lineup, names)
+            with _decoding():
+                returns, roles, sides = map(json.loads, texts[:3])
+                transcript = json.loads(zlib.decompress(texts[3]))
+                table, turns = table_from(lineup, names), tuple(map(turn_from, transcript["turns"]))
             yield Match(
                 games[game],
                 deal,
@@ -195,7 +213,7 @@ class Run:
                 returns=tuple(returns),
                 roles=tuple(roles),
                 sides=tuple(sides),
-                turns=tuple(map(turn_from, transcript["turns"])),
+                turns=turns,
                 offender=offender,
                 fault=fault,
                 reason=transcript["reason"],
@@ -203,13 +221,6 @@ class Run:
 
     def _rows(self, query: str, parameters: _Parameters = ()) -> Iterator[Any]:
         return self._database.execute(query, parameters)
-
-
-def _unpack(returns: str, roles: str, sides: str, transcript: bytes) -> list[Any]:
-    try:
-        return [*map(json.loads, (returns, roles, sides)), json.loads(zlib.decompress(transcript))]
-    except (zlib.error, ValueError, TypeError) as error:
-        raise InputError(f"a match in this run is damaged: {error}") from error
 
 
 def _modified(file: Path) -> float:
