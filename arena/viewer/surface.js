@@ -2,6 +2,7 @@
 
 const AUTOPLAY_MILLISECONDS = 1000;
 const SCRUB_MILLISECONDS = 150;
+const PATIENCE_MILLISECONDS = 3000;
 const ARROWS = { ArrowLeft: -1, ArrowRight: 1 };
 
 export default function ({ data, parentElement, setTriggerValue }) {
@@ -19,7 +20,8 @@ export default function ({ data, parentElement, setTriggerValue }) {
     const link = event.target.closest("a[href]");
     if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
-    go(link.href, "pushState");
+    history.pushState({}, "", link.href);
+    redraw();
   };
 }
 
@@ -45,8 +47,7 @@ function patch(parent, before, after) {
 }
 
 // Streamlit follows the history, which is much quicker than loading the page again.
-function go(address, how) {
-  history[how]({}, "", address);
+function redraw() {
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
@@ -61,9 +62,18 @@ function follow(box) {
 function steer(stepper) {
   const slider = stepper.querySelector("input");
   const turnInAddress = () => Number(new URLSearchParams(location.search).get("turn") ?? 1);
+  // One request at a time: of several that overlap, Streamlit may end up showing an earlier one.
+  let askedAt = -Infinity;
+  const catchUp = () => {
+    const isBehind = Number(slider.getAttribute("value")) !== turnInAddress();
+    if (!isBehind || performance.now() - askedAt < PATIENCE_MILLISECONDS) return;
+    askedAt = performance.now();
+    redraw();
+  };
   const show = (turn) => {
     slider.value = turn;
-    go(`${stepper.dataset.address}&turn=${slider.value}`, "replaceState");
+    history.replaceState({}, "", `${stepper.dataset.address}&turn=${slider.value}`);
+    catchUp();
   };
   const step = (by) => {
     const stillHere = stepper.isConnected && location.pathname.endsWith("/replay");
@@ -84,6 +94,7 @@ function steer(stepper) {
     const taken = event.altKey || event.metaKey || event.target.ariaExpanded === "true";
     if (event.key in ARROWS && !taken && step(ARROWS[event.key])) event.preventDefault();
   };
+  catchUp();
   clearTimeout(stepper.timer);
   if ("playing" in stepper.dataset) {
     const advance = () => new URLSearchParams(location.search).has("autoplay") && step(1);
