@@ -143,7 +143,7 @@ def packed_scoring() -> None:
     layers = agent.model.network.base_model.modules()
     weights = sum(layer.weight.numel() for layer in layers if isinstance(layer, torch.nn.Linear))
     square, shares = torch.randn(2048, 2048), []
-    for _ in range(3):
+    for _ in range(5):
         with metered() as multiplying:
             for _ in range(8):
                 square @ square

@@ -8,6 +8,8 @@ import transformers
 
 BATCH, TRAINING_BATCH = 32, 8
 
+transformers.logging.disable_progress_bar()
+
 
 class Plain:
     def __init__(self, name: str, adapted: bool = True) -> None:

@@ -33,7 +33,7 @@ Question = tuple[str, str, tuple[str, ...]]
 
 _AGENT_OPTIONS = {"model", "mode", "system", "max_tokens", "batch_size", "device", "dtype"}
 _REMEMBERED_REFERENCES = 20_000
-_KL_SAMPLE = {"choose": 16, "reply": 4}
+_KL_SAMPLE = {"choose": 16, "reply": 2}
 
 
 class Policy:
@@ -185,7 +185,9 @@ class Policy:
                     found if chooses else (found.float() / self.recipe.temperature).log_softmax(1)
                 )
                 own = every if chooses else every[range(len(every)), list(item.written)]
-                scored[item] = own, -(every.exp() * every).sum()
+                # Over a whole vocabulary, a gradient that no loss uses is dear.
+                every = every if self.recipe.entropy_start else every.detach()
+                scored[item] = own, -torch.linalg.vecdot(every.exp(), every).sum()
             yield scored
 
     def _compared(self, items: list[Any]) -> list[Any]:

@@ -184,7 +184,8 @@ def test_a_written_reply_does_not_depend_on_its_batch(tiny_model, device):
     ("architecture", "overrides"),
     [("llama", {}), ("mistral", {"sliding_window": 16}), ("mamba", {"state_size": 4})],
 )
-def test_replies_that_end_leave_the_batch(tmp_path, architecture, overrides):
+def test_replies_that_end_leave_the_batch(tmp_path, monkeypatch, architecture, overrides):
+    monkeypatch.setattr("agents.local.cache._SPARE_TOKENS", 2)  # So that the cache has to grow.
     folder = save_tiny_model(tmp_path, architecture=architecture, **overrides)
     transformers.GenerationConfig(eos_token_id=list(range(0, 1000, 4))).save_pretrained(folder)
     agent, sizes = agents.make(f"hf:{folder},mode=reply,max_tokens=9,device=cpu"), []

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from agents.local.cache import make_roomy
 from agents.local.packing import Tokens
 
 
@@ -36,6 +37,7 @@ class Sampler:
         distinct = list(dict.fromkeys(prompts))
         ids, cache, cached = self._read_shared_beginning(distinct)
         logits, cache = self._next_logits(ids, cache, cached)
+        make_roomy(cache)
         written, rows = [Written() for _ in prompts], list(range(len(prompts)))
         kept = [distinct.index(prompt) for prompt in prompts]
         logits = logits[kept]
