@@ -12,7 +12,7 @@ demo: .venv/installed
 	@echo "To see the curves and replay the matches: $(BIN)/arena view $(DEMO)"
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -63,7 +63,10 @@ def train(
 
 
 def recipes() -> None:
-    """List the recipes that ship with the package."""
+    """List the recipes that ship with the package.
+
+    Example: selfplay recipes
+    """
     import selfplay
     from arena.reports.boards import TextTable
     from arena.reports.terminal import print_tables
@@ -93,7 +96,7 @@ def transfer(
     opponent: Annotated[str, typer.Option(help="Whom both play.")] = "random",
     deals: Annotated[int, typer.Option(help="For each game.")] = 100,
     limit: Annotated[int | None, typer.Option(help="Use only a file's first questions.")] = None,
-    max_tokens: Annotated[int, typer.Option(help="For each answer to a question.")] = 512,
+    answer_tokens: Annotated[int, typer.Option(help="The most for one question.")] = 512,
     seed: Annotated[int, typer.Option(help="Decides the deals.")] = 0,
     as_json: AsJson = False,
 ) -> None:
@@ -107,7 +110,7 @@ def transfer(
 
     found = selfplay.transfer(
         checkpoint, games=games or (), questions=questions or (), base=base, opponent=opponent,
-        deals=deals, limit=limit, max_tokens=max_tokens, seed=seed,
+        deals=deals, limit=limit, answer_tokens=answer_tokens, seed=seed,
     )  # fmt: skip
     if as_json:
         print(json.dumps([asdict(difference) for difference in found], indent=2))

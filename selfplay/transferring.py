@@ -29,12 +29,12 @@ def transfer(
     opponent: str = "random",
     deals: int = 100,
     limit: int | None = None,
-    max_tokens: int = 512,
+    answer_tokens: int = 512,
     seed: int = 0,
 ) -> list[Difference]:
     """Mean return in each game and accuracy on each file; by default the held-out games."""
-    if min(deals, max_tokens, 1 if limit is None else limit) < 1:
-        raise InputError("deals, limit and max_tokens must be at least 1")
+    if min(deals, answer_tokens, 1 if limit is None else limit) < 1:
+        raise InputError("deals, limit and answer_tokens must be at least 1")
     trained = LocalModel.of_checkpoint(checkpoint)
     recipe = _recipe_of(Path(trained.model))
     untrained = trained.model_copy(update={"model": base or _base_of(trained, recipe), "roles": ()})
@@ -54,7 +54,7 @@ def transfer(
         players = {"model": settings.build(), "opponent": rival.build()} if infos else {}
         own = {info.spec: _returns(info, players, deals, seed) for info in infos}
         players.clear()  # One model in memory at a time.
-        scores.append(own | _accuracies(settings, files, max_tokens))
+        scores.append(own | _accuracies(settings, files, answer_tokens))
     ranges = {info.spec: info.return_range[1] - info.return_range[0] for info in infos}
     return [
         paired(task, scores[0][task], scores[1][task], ranges.get(task, 1)) for task in scores[0]
@@ -83,11 +83,11 @@ def _returns(game: GameInfo, players: dict[str, Agent], deals: int, seed: int) -
 
 
 def _accuracies(
-    settings: LocalModel, files: dict[str, list[Question]], max_tokens: int
+    settings: LocalModel, files: dict[str, list[Question]], answer_tokens: int
 ) -> dict[str, dict[int, float]]:
     if not files:
         return {}
-    greedy = settings.model_copy(update={"temperature": 0, "max_tokens": max_tokens})
+    greedy = settings.model_copy(update={"temperature": 0, "max_tokens": answer_tokens})
     writer, scores = ReplyingAgent(load_model(greedy), greedy), {}
     for file, asked in files.items():
         right: list[float] = []

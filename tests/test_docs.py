@@ -2,11 +2,17 @@
 
 import re
 import shlex
+import subprocess
+import sys
+from pathlib import Path
+from string import Template
 
 import pytest
 
 from agents.registry import KINDS
+from arena.placement import Placement
 from arena.tournaments.plan import Settings
+from selfplay.evolution import plan as evolution
 from selfplay.recipe import Recipe
 from tests.support import ROOT, cli
 
@@ -16,16 +22,39 @@ PAGES = {page.name: page.read_text() for page in [ROOT / "README.md", *ROOT.glob
 @pytest.mark.parametrize(
     "page", sorted(name for name, text in PAGES.items() if re.search("```(sh|python)", text))
 )
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tiny_model, server, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
+    variables = {"MODEL": tiny_model, "SERVER": f"http://127.0.0.1:{server.server_port}/v1"}
     for language, code in re.findall(r"```(sh|python)\n(.*?)```", PAGES[page], re.DOTALL):
         if language == "python":
             exec(code, {})
             continue
-        for line in code.splitlines():
-            command, *arguments = shlex.split(line, comments=True)
-            assert cli(*arguments, command=command).exit_code == 0, line
+        for line in Template(code).substitute(variables).splitlines():
+            ours, _, script = line.partition(" | python ")
+            command, *arguments = shlex.split(ours, comments=True)
+            result = cli(*arguments, command=command)
+            assert result.exit_code == 0, line
+            if script:
+                assert_recomputes(script, result.stdout)
+
+
+def assert_recomputes(script, export):
+    printed = subprocess.check_output([sys.executable, *script.split()], input=export, text=True)
+    recorded, recomputed = (re.findall(rf"{w} ([\d.]+)", printed) for w in ("recorded", "computed"))
+    assert len(set(recorded)) > 1
+    assert [*map(float, recomputed)] == pytest.approx([*map(float, recorded)], abs=2e-4)
+
+
+def test_links_lead_somewhere():
+    for name, text in PAGES.items():
+        folder = ROOT if name == "README.md" else ROOT / "docs"
+        for target, section in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", text):
+            assert (folder / target).exists(), f"{name}: {target}"
+            if section:
+                headings = re.findall("^#+ (.*)", PAGES[Path(target or name).name], re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+                assert section in anchors, f"{name}: {target}#{section}"
 
 
 def test_the_example_tournament_file_is_valid():
@@ -37,6 +66,8 @@ def test_the_example_tournament_file_is_valid():
     [
         ("recipes.md", Recipe),
         ("tournaments.md", Settings),
+        ("evolution.md", evolution.Settings),
+        ("scaling.md", Placement),
         ("agents.md", KINDS["hf"]),
         ("agents.md", KINDS["openai"]),
     ],

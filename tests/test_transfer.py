@@ -80,7 +80,7 @@ def test_transfer_reports_paired_differences(run, file):
         f"hf:{run}",
         "--questions",
         file,
-        "--max-tokens",
+        "--answer-tokens",
         4,
         "--json",
     ]

@@ -23,9 +23,25 @@ def make_app(description: str, commands: dict[str, Command]) -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+    app.callback()(_shared_flags)
     for name, command in commands.items():
         app.command(name)(_with_exit_status(command))
     return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("selfplay-arena"))
+        raise typer.Exit
+
+
+_VERSION = typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+
+
+def _shared_flags(version: Annotated[bool, _VERSION] = False) -> None:
+    pass
 
 
 def fail(message: str, status: int) -> NoReturn:

@@ -47,7 +47,9 @@ def show(run: Run) -> None:
 
 
 def _comparison(found: dict[str, Any]) -> Node:
-    interval = found["interval"]
+    interval, context = found["interval"], text_block(found["context"] or "(empty)")
+    if not found["deals"]:
+        return section("The evolved context", context, about="No gain: the start was never beaten.")
     gain = f"{found['evolved'] - found['start']:+z.3f}"
     bounds = f" [{interval[0]:+z.3f}, {interval[1]:+z.3f}]" if interval else ""
     means = [
@@ -58,7 +60,7 @@ def _comparison(found: dict[str, Any]) -> Node:
     return section(
         "The evolved context",
         facts(means),
-        text_block(found["context"] or "(empty)"),
+        context,
         about=f"Mean returns over {found['deals']:,} deals.",
     )
 
