@@ -26,7 +26,7 @@ def save(run: Path, step: int, learner: Learner, memory: dict[str, Any]) -> None
     draft = _fresh_draft(run)
     with learner.published() as policy:
         policy.save(draft)
-    learner.policy.reset_references()
+    learner.rescorer.reset_references()
     torch.save({"learner": learner.state(), "memory": memory}, draft / _STATE_FILE)
     (run / "checkpoints").mkdir(exist_ok=True)
     draft.rename(folder(run, step))

@@ -12,11 +12,13 @@ from games import Stopped
 from selfplay.experience import Experience
 from selfplay.objectives import Loss, Scores, ratios
 from selfplay.policy import Policy
+from selfplay.rescoring import Rescorer
 
 
 class Learner:
     def __init__(self, policy: Policy) -> None:
         self.policy, self.recipe = policy, policy.recipe
+        self.rescorer = Rescorer(policy)
         averaged = policy.weights if self.recipe.publish == "average" else []
         self._average = [weight.detach().clone() for weight in averaged]
         self._optimiser = torch.optim.AdamW(
@@ -53,7 +55,7 @@ class Learner:
     ) -> dict[str, float]:
         totals: dict[str, float] = defaultdict(float)
         totals["entries"] = sum(sum(seen.visits) for seen in batch)
-        for scored in self.policy.score(batch):
+        for scored in self.rescorer.score(batch):
             for at, scores in scored:
                 batch[at].sampled_from = batch[at].sampled_from or scores.log_p.tolist()
                 for name, value in self._observe(batch[at], scores).items():

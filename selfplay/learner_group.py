@@ -162,7 +162,7 @@ class _Replica(Learner):
         return self.updates(*arguments), self.policy.flat_weights()
 
     def dump(self) -> bytes:
-        self.policy.reset_references()
+        self.rescorer.reset_references()
         return _packed(self.state()["optimiser"])
 
     def load(self, state: bytes) -> None:

@@ -11,7 +11,7 @@ from arena.entrants import enter
 from arena.records import Fixture, Match, digest
 from arena.referee import Limits
 from arena.runner import IN_FLIGHT_UNSTORED, in_order
-from selfplay.policy import Policy, Question
+from selfplay.policy import Expected, Policy
 from selfplay.recipe import Recipe
 
 _built: WeakValueDictionary[str, Policy] = WeakValueDictionary()
@@ -49,12 +49,12 @@ class Lineup:
         fixtures: Sequence[Fixture],
         limits: Limits,
         guests: Sequence[AgentSpec] = (),
-        expected: Sequence[Question] = (),
+        expected: Sequence[Expected] = (),
     ) -> None:
         """`guests` play in these matches only, and `expected` questions are scored ahead."""
         self._fixtures, self._limits, self._updates = fixtures, limits, {}
         if policy.recipe.uses_workers:
-            self._agents = [AgentSpec(name, "policy", PolicyCopy.of(policy, kl_weight=0)), *guests]
+            self._agents = [AgentSpec(name, "policy", PolicyCopy.of(policy)), *guests]
             self._updates[name] = policy.flat_weights(), expected
         else:
             self._agents = [enter(policy, name), *guests]

@@ -10,8 +10,8 @@ from arena.cast import Cast
 from arena.records import Match
 from selfplay.experience import Experience
 from selfplay.lineup import Lineup
-from selfplay.policy import Policy
 from selfplay.recipe import Recipe
+from selfplay.rescoring import Rescorer
 
 
 class Pipeline:
@@ -41,11 +41,11 @@ class Pipeline:
 
 
 @torch.no_grad()
-def bring_up_to_date(policy: Policy, batch: Sequence[Experience]) -> None:
+def bring_up_to_date(rescorer: Rescorer, batch: Sequence[Experience], cap: float) -> None:
     """Weigh what older weights played so that it stands for the present ones."""
-    for scored in policy.score(batch):
+    for scored in rescorer.score(batch):
         for at, scores in scored:
-            reweigh(batch[at], scores.log_p.tolist(), policy.recipe.importance_cap)
+            reweigh(batch[at], scores.log_p.tolist(), cap)
 
 
 def reweigh(seen: Experience, log_p: list[float], cap: float) -> None:

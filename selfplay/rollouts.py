@@ -13,7 +13,7 @@ from arena.referee import Limits, Referee
 from arena.store import Run
 from selfplay import checkpoints
 from selfplay.lineup import Lineup
-from selfplay.policy import Policy, Question
+from selfplay.policy import Expected, Policy
 from selfplay.recipe import Recipe
 from selfplay.trajectories import LEARNER
 
@@ -40,7 +40,7 @@ class Rollouts:
                 found += Referee(Fixture(game.spec, 0, seed, ("",) * game.players), Limits()).roles
         return sorted(set(found))
 
-    def line_up(self, policy: Policy, run: Run, expected: list[Question], step: int) -> Lineup:
+    def line_up(self, policy: Policy, run: Run, expected: list[Expected], step: int) -> Lineup:
         recipe, rng = self.recipe, Random(digest(self.recipe.seed, "rollouts", step))
         past = [self._past(run, rng)] if _POOL in recipe.opponents else []
         names = {**self._names, _SELF: LEARNER, _POOL: past[0].name if past else ""}

@@ -125,7 +125,7 @@ class _Trainer:
             reason = matches[0].reason or "no turn offered a choice"
             raise Stopped(f"step {step} has nothing to learn from: {reason}")
         if staleness:
-            bring_up_to_date(policy, experience)
+            bring_up_to_date(learner.rescorer, experience, recipe.importance_cap)
             metrics["staleness"] = staleness
         objective = OBJECTIVES[recipe.objective]
         losses = objective(experience, recipe, recipe.entropy_weight(step), memory["objective"])
@@ -166,6 +166,5 @@ def _learner(policy: Policy) -> Learner:
 
 def _is_out_of_memory(error: Exception) -> bool:
     # On the CPU, torch raises a plain RuntimeError.
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(
-        error
-    )
+    on_cpu = "allocate memory" in str(error)
+    return on_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)

@@ -11,6 +11,7 @@ from selfplay.estimators import ESTIMATORS
 from selfplay.experience import Experience
 from selfplay.policy import Policy
 from selfplay.recipe import Recipe
+from selfplay.rescoring import Rescorer
 from tests.support import Bot, export, save_tiny_model, self_play
 from tests.test_local_models import DEVICES
 
@@ -138,7 +139,7 @@ def gradients(model, **settings):
         network.zero_grad()
         return found
 
-    for scored in policy.score(batch):
+    for scored in Rescorer(policy).score(batch):
         sum(scores.log_p.sum() for _, scores in scored).backward()
     ours = flat_gradient()
     for reply in replies:
@@ -171,7 +172,9 @@ def test_gradient_checkpointing_recomputes_layers(tiny_model):
     policy.model.network.model.layers[0].mlp.register_forward_pre_hook(
         lambda *_: calls.append(torch.is_grad_enabled())
     )
-    for ((_, scores),) in policy.score([Experience(None, "Say.", ("yes", "no"), (), [], [], [])]):
+    for ((_, scores),) in Rescorer(policy).score(
+        [Experience(None, "Say.", ("yes", "no"), (), [], [], [])]
+    ):
         scores.log_p[0].backward()
     assert sum(calls) == 2
 
