@@ -105,6 +105,7 @@ def test_minimax_never_blunders_and_every_loss_to_it_is_a_bad_move(tmp_path):
         ("connect_four", "1 7 1 7 1 7 4", "1"),
         ("chess", "e4 e5 Bc4 Nc6 Qh5 Nf6 d3", "Qxf7#"),
         ("chess", "e4 e5 Nf3 Qg5 a3", "Nxg5"),
+        ("chess", "e4 e5 Bc4 Ba3 Nxa3 Nc6 Qh5 Nf6 d3", "Qxf7#"),
     ],
 )
 def test_a_missed_win_or_block_is_a_blunder(game, moves, better):
@@ -116,7 +117,7 @@ def test_a_missed_win_or_block_is_a_blunder(game, moves, better):
 def test_chess_sees_an_exchange_through():
     assert not price_of_last("chess", "e4 d5 exd5").cost
     assert not price_of_last("chess", "e4 e5 Nf3 Nc6 Bb5").cost
-    assert price_of_last("chess", "e4 e5 Nf3 Nc6 Nxe5").values["Nxe5"] < -0.4
+    assert price_of_last("chess", "e4 e5 Nf3 Nc6 Nxe5").values["Nxe5"] < -0.2
 
 
 def test_losses_divide_by_cause_and_add_up(tmp_path):
@@ -147,15 +148,22 @@ def test_losses_divide_by_cause_and_add_up(tmp_path):
     assert example.observation.endswith(FACING_A_BET.format("King"))
 
 
+def test_a_blunders_example_is_the_agents_own(tmp_path):
+    twins = {name: Bot(lambda d: d.legal_moves[0]) for name in "ab"}
+    arena.tournament("tic_tac_toe", twins, tmp_path, deals=1)
+    with arena.open_run(tmp_path) as run:
+        for agent, row in rows_of(tmp_path, "tic_tac_toe").items():
+            examples = [(run.match(worst["match"]), worst["turn"] - 1) for worst in row["worst"]]
+            assert {match.seats[match.turns[at].seat] for match, at in examples} == {agent}
+
+
 def test_estimates_are_labelled_limited_and_repeatable(tmp_path):
     arena.tournament(["connect_four", "pig,target=20"], ["mcts:50", "random"], tmp_path, deals=4)
     analysis = arena.analyse(tmp_path, search_moves=10)
     for found in analysis["games"].values():
         assert found["estimate"]
         assert all(0 < row["matches"] < row["played"] == 8 for row in found["agents"])
-    assert not any(
-        row["lost_return"]["luck"] for row in analysis["games"]["connect_four"]["agents"]
-    )
+        assert not any(row["lost_return"]["luck"] for row in found["agents"])
     assert json.loads(cli("analyse", tmp_path, "--json", "--search-moves", 10).stdout) == analysis
     printed = cli("analyse", tmp_path, "--search-moves", 1).stdout
     assert "(estimate)" in printed

@@ -17,7 +17,7 @@ class _RoomyLayer(DynamicLayer):
 
     def __init__(self, filled: Any) -> None:
         super().__init__()
-        vars(self).update(vars(filled))
+        self.__dict__.update(vars(filled))
         self._stores = [self.keys, self.values]
 
     def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:

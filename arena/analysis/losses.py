@@ -20,7 +20,6 @@ _LISTED_BLUNDERS = 5
 
 @dataclass(frozen=True, slots=True)
 class _PricedMove:
-    match: str
     turn: int
     situation: str
     move: str
@@ -41,7 +40,7 @@ class _Account:
     examples: dict[str, str] = field(default_factory=dict)
     blunders: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
 
-    def add_moves(self, moves: Iterable[_PricedMove]) -> None:
+    def add_moves(self, match_id: str, moves: Iterable[_PricedMove]) -> None:
         for made in moves:
             self.priced += 1
             self.cost += made.price.cost
@@ -53,7 +52,7 @@ class _Account:
                         "better": made.price.best,
                         "cost": made.price.cost,
                         "times": 0,
-                        "match": made.match,
+                        "match": match_id,
                         "turn": made.turn,
                     }
                 self.blunders[key]["times"] += 1
@@ -107,7 +106,7 @@ def analyse_game(run: Run, game: GameInfo, search_moves: int = SEARCH_MOVES) -> 
             account.matches += 1
             account.turns += match.efforts[seat].turns
             moves = priced_moves(match, seat)
-            account.add_moves(moves or ())
+            account.add_moves(match.id, moves or ())
             if shares := _divide(run, game, match, seat, pricer, moves):
                 account.add_loss(match.id, shares)
     agents = [name for name in run.agents() if name in accounts]
@@ -130,7 +129,7 @@ def _remembering_lines(
             if (playback := play_back(match := run.match(summary.id))) is None:
                 return known.setdefault((summary.line, seat), None)
             known[summary.line, seat] = [
-                _PricedMove(summary.id, at + 1, turn.observation, turn.move or "", price)
+                _PricedMove(at + 1, turn.observation, turn.move or "", price)
                 for at, turn in enumerate(match.turns)
                 if turn.seat == seat and (price := pricer.price(playback, at))
             ]
@@ -161,7 +160,7 @@ def _divide(
     own_doing = min(lost, sum(made.price.cost for made in moves))
     return {
         "bad_moves": own_doing,
-        "luck" if pricer.knows_luck else "unexplained": lost - own_doing,
+        "luck" if pricer.exact else "unexplained": lost - own_doing,
     }
 
 

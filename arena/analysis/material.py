@@ -11,7 +11,9 @@ from typing import Any
 _PAWNS = {"p": 1, "n": 3, "b": 3, "r": 5, "q": 9}
 _MATE = 1000.0
 _DECISIVE_PAWNS = 4
-"""A lead of so many pawns counts as three quarters of a win."""
+"""A lead of so many pawns counts as three quarters of all that material can be worth."""
+WORTH_OF_MATERIAL = 0.5
+"""As a share of a mate, so that no lead hides one that is missed or allowed."""
 _SQUARE = re.compile(r"[a-h][1-8](?!.*[a-h][1-8])")
 
 
@@ -21,7 +23,11 @@ def compare(state: Any, played: int) -> dict[int, float]:
     for action in state.legal_actions():
         if (lead := _lead_after(state, action, 1, leads[best], _MATE)) > leads[best]:
             best, leads[action] = action, lead
-    return {action: math.tanh(leads[action] / _DECISIVE_PAWNS) for action in (played, best)}
+    return {action: _worth(leads[action]) for action in (played, best)}
+
+
+def _worth(lead: float) -> float:
+    return math.tanh(lead / _DECISIVE_PAWNS) * (1 if abs(lead) >= _MATE else WORTH_OF_MATERIAL)
 
 
 def _lead_after(state: Any, action: int, depth: int, floor: float, ceiling: float) -> float:

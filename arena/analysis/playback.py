@@ -13,7 +13,7 @@ from games.rules import Game, View
 
 # Text parameters can name files, and large numbers can fill the memory.
 _PLAIN_OPENSPIEL = re.compile(
-    r"openspiel:\w+(\((\w+=(-?\d{1,2}(\.\d+)?|[Tt]rue|[Ff]alse)(, ?)?)*\))?(,opening=\d+)?"
+    r"openspiel:\w+(\((\w+=(-?\d{1,2}(\.\d+)?|[Tt]rue|[Ff]alse)(, ?|(?=\))))*\))?(,opening=\d+)?"
 )
 
 

@@ -38,8 +38,7 @@ class Pricer:
     method: str
     """In words for a reader."""
     exact: bool
-    knows_luck: bool
-    """Whether a loss that no move explains is down to chance."""
+    """Only then is a loss that no move explains known to be luck."""
     blunder: float
     noise: float
     """A smaller cost counts as none."""
@@ -63,7 +62,7 @@ def pricer_for(spec: str) -> Pricer | None:
     rules = trusted_rules(spec)
     if not isinstance(rules, SpielGame):
         return None
-    solved = partial(Pricer, exact=True, knows_luck=True, blunder=_SOLVED_BLUNDER)
+    solved = partial(Pricer, exact=True, blunder=_SOLVED_BLUNDER)
     if is_solved(spec):
         method = "priced by a solver, against an equilibrium opponent and on what the seat knew"
         return solved(method, noise=_SOLVER_ERROR, valuation=_poker_values)
@@ -76,14 +75,13 @@ def pricer_for(spec: str) -> Pricer | None:
     if not (duel and rules.perfect_information and kind.reward_model == _Type.RewardModel.TERMINAL):
         return None
     method, compare = "estimated by Monte Carlo tree search", monte_carlo.compare
+    blunder = _ESTIMATED_BLUNDER * (rules.return_range[1] - rules.return_range[0])
     if kind.short_name == "chess":
         method, compare = "estimated by a shallow search for material and mate", material.compare
-    low, high = rules.return_range
-    blunder = _ESTIMATED_BLUNDER * (high - low)
+        blunder *= material.WORTH_OF_MATERIAL
     return Pricer(
         method,
         exact=False,
-        knows_luck=kind.chance_mode != _Type.ChanceMode.DETERMINISTIC,
         blunder=blunder,
         noise=blunder,
         valuation=partial(_searched_values, compare),

@@ -168,11 +168,13 @@ class Run:
     def artefacts(self, name: str, step: int | None = None) -> dict[int, Any]:
         """What training or evolution stored under `name`, by step: all of it, or that of one."""
         query = "SELECT step, value FROM artefacts WHERE name = ?1 AND IFNULL(step = ?2, 1)"
-        return {at: json.loads(value) for at, value in sorted(self._rows(query, [name, step]))}
+        with _decoding():
+            return {int(at): json.loads(v) for at, v in sorted(self._rows(query, [name, step]))}
 
     def artefact_steps(self, name: str) -> list[int]:
         query = "SELECT step FROM artefacts WHERE name = ? ORDER BY step"
-        return [step for (step,) in self._rows(query, [name])]
+        with _decoding():
+            return [int(step) for (step,) in self._rows(query, [name])]
 
     def _summaries(self, clauses: str, parameters: _Parameters) -> Iterator[Summary]:
         rows = self._rows(
@@ -187,11 +189,15 @@ class Run:
         efforts = cache(lambda text: tuple(Effort(*seat) for seat in json.loads(text)))
         with _decoding():
             for row in rows:
-                yield Summary(
+                summary = Summary(
                     row[0], games[row[1]], row[2], row[3], table(row[4]), row[5], row[6], row[7],
                     row[8], row[9], row[10], listed(row[11]), listed(row[12]), listed(row[13]),
                     efforts(row[14]), row[15],
                 )  # fmt: skip
+                seats = len(summary.table)
+                if len(summary.efforts) != seats or len(summary.returns) not in (0, seats):
+                    raise ValueError(f"match {summary.id} does not have {seats} seats throughout")
+                yield summary
 
     def _matches(self, query: str, *parameters: object) -> Iterator[Match]:
         rows = self._rows(query, parameters)
@@ -201,14 +207,19 @@ class Run:
                 returns, roles, sides = map(json.loads, texts[:3])
                 transcript = json.loads(zlib.decompress(texts[3]))
                 table, turns = table_from(lineup, names), tuple(map(turn_from, transcript["turns"]))
+                spec, prefix, reason = (
+                    games[game],
+                    tuple(transcript["prefix"]),
+                    transcript["reason"],
+                )
             yield Match(
-                games[game],
+                spec,
                 deal,
                 seed,
                 table[rotation:] + table[:rotation],
                 rotation,
                 rollout,
-                tuple(transcript["prefix"]),
+                prefix,
                 outcome=outcome,
                 returns=tuple(returns),
                 roles=tuple(roles),
@@ -216,7 +227,7 @@ class Run:
                 turns=turns,
                 offender=offender,
                 fault=fault,
-                reason=transcript["reason"],
+                reason=reason,
             )
 
     def _rows(self, query: str, parameters: _Parameters = ()) -> Iterator[Any]:

@@ -45,10 +45,10 @@ def remembered(run: Run, what: Hashable, doing: str, compute: Callable[[], T]) -
     return shown.value
 
 
-def follow(run: Run) -> None:
-    """Draw the page again when this run changes."""
-    shown = last_change(run.folder)
-    redraw_when(lambda: last_change(run.folder) != shown)
+def follow(folder: Path) -> None:
+    """Draw the page again when the run in this folder changes."""
+    shown = last_change(folder)
+    redraw_when(lambda: last_change(folder) != shown)
 
 
 def redraw_when(outdated: Callable[[], bool]) -> None:

@@ -95,7 +95,12 @@ def _of_run(runs: Mapping[str, Path], show: Callable[[Run], None]) -> Callable[[
         elif (shown := st.session_state["run shown"]) not in runs:
             raise BadLink(f"There is no run {label(shown)} here.")
         else:
-            with open_run(runs[shown]) as run:
+            try:
+                run = open_run(runs[shown])
+            except InputError:
+                live.follow(runs[shown])  # A run that has only just begun has no tables yet.
+                raise
+            with run:
                 show(run)
 
     return opened

@@ -17,7 +17,7 @@ _A_PAGE = 25
 
 
 def show(run: Run) -> None:
-    live.follow(run)
+    live.follow(run.folder)
     agents = list(run.agents())
     filters = [
         ("Game", "game", list(run.games())),

@@ -44,7 +44,8 @@ def show(runs: Mapping[str, Path]) -> None:
         sitting.let_others_play()
     decision = None if sitting.result else sitting.decision()
     with table_side:
-        clicked = draw("table", _board(sitting, decision))
+        # A board for each turn, so that a late second click is no move in the next.
+        clicked = draw(f"table {sitting.moment}", _board(sitting, decision))
     if clicked and decision and clicked in decision.legal_moves:
         sitting.play(sitting.moment, clicked, None)
         st.rerun()

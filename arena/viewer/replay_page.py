@@ -27,7 +27,7 @@ class _Study:
 
 def show(run: Run) -> None:
     if (match := _linked_match(run)) is None:
-        live.follow(run)
+        live.follow(run.folder)
         st.info("This run has no match yet.")
         return
     summary, frames = next(run.summaries([match.id])), len(match.turns) + 1
@@ -41,13 +41,15 @@ def show(run: Run) -> None:
     # A seat sees neither the others' thoughts nor, where the rules hide anything, their moves.
     game = run.games()[match.game]
     open_moves = viewer is None or game.perfect_information
-    prices = {n: p for n, p in study.prices.items() if open_moves or match.turns[n].seat == viewer}
+    prices = {
+        n: p for n, p in study.prices.copy().items() if open_moves or match.turns[n].seat == viewer
+    }
     place = timeline.Place(match, at, viewer, playing="autoplay" in st.query_params)
     controls: Content = el("p.notice", "This match has no moves.")
     if match.turns:
         controls = [timeline.stepper(place), timeline.chips(place, prices, open_moves)]
     if at == len(match.turns):
-        panel = turns.result(match, prices, study.pricer)
+        panel = turns.result(match, prices, study.pricer, viewer)
     elif viewer in (None, match.turns[at].seat):
         stored = {} if step is None else run.artefacts("advantages", step).get(step, {})
         advantages = dict(enumerate(stored.get(match.id, ())))
@@ -56,8 +58,10 @@ def show(run: Run) -> None:
         panel = turns.private_turn(match, at)
     rules = folded("Rules", el("p.rules", game.rules))
     sides = el(".split", el("", _board(match, study, at, viewer), rules), panel)
+    # Who won tells a seat who is on its side.
+    returns = match.returns if open_moves or at == len(match.turns) else ()
     with shown:
-        draw("replay", _heading(run, match, step), controls, sides)
+        draw("replay", _heading(run, match, step, returns), controls, sides)
     if _price(study):
         st.rerun()
 
@@ -95,13 +99,13 @@ def _price(study: _Study) -> bool:
     return True
 
 
-def _heading(run: Run, match: Match, step: int | None) -> Node:
+def _heading(run: Run, match: Match, step: int | None, returns: tuple[float, ...]) -> Node:
     facts = [label(match.game), f"deal {match.deal}", *[f"step {step}"] * (step is not None)]
     if match.prefix:
         facts.append(f"from the position after {len(match.prefix)} moves")
     return el(
         ".heading",
-        lineup(match.seats, match.returns),
+        lineup(match.seats, returns),
         el("span.muted", " · ".join([*facts, match.outcome])),
         el(".links", _other_seatings(run, match)),
     )

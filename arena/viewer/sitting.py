@@ -50,14 +50,14 @@ class Sitting:
             self._referee.submit(Reply(move, message))
 
     def let_others_play(self) -> None:
-        with _THINKING:
-            while self.result is None and self._referee.seat != self.seat:
-                decision = self.decision()
-                try:
+        while self.result is None and self._referee.seat != self.seat:
+            decision = self.decision()
+            try:
+                with _THINKING:
                     (reply,) = as_replies(self._agent.act([decision]), [decision])
-                except Exception as error:
-                    self._referee.void(error, decision.seat)
-                    return
-                self._referee.submit(reply)
-                if self.game.perfect_information and reply.move:
-                    self.answers.append(reply.move)
+            except Exception as error:
+                self._referee.void(error, decision.seat)
+                return
+            self._referee.submit(reply)
+            if self.game.perfect_information and reply.move:
+                self.answers.append(reply.move)

@@ -17,7 +17,7 @@ Metrics = dict[str, dict[int, float]]
 
 
 def show(run: Run, runs: Mapping[str, Path]) -> None:
-    live.follow(run)
+    live.follow(run.folder)
     evolved = run.settings().get("command") == "evolve"
     shown = st.session_state["run shown"]
     if not (metrics := run.metrics()) and not evolved:
@@ -26,7 +26,7 @@ def show(run: Run, runs: Mapping[str, Path]) -> None:
     by_run = {shown: metrics}
     for other in _choose_others([name for name in runs if name != shown]):
         with open_run(runs[other]) as opened:
-            live.follow(opened)
+            live.follow(opened.folder)
             by_run[other] = opened.metrics()
     drawn = _charts(by_run, "Generation" if evolved else "Step")
     _in_pairs(drawn[:_SHOWN_AT_ONCE])

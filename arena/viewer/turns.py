@@ -32,7 +32,7 @@ def turn(
         facts(_facts(made, advantage)),
         (_failed(number, attempt) for number, attempt in enumerate(earlier, start=1)),
         _failed(len(made.attempts), last) if last.problem else _written(last),
-        _titled("Prompt", made.prompt),
+        None if last.problem and last.reply.prompt else _titled("Prompt", made.prompt),
     )
 
 
@@ -41,7 +41,9 @@ def private_turn(match: Match, at: int) -> Node:
     return el(".panel", _title(match, at), el("p.muted", about))
 
 
-def result(match: Match, prices: Mapping[int, Price | None], pricer: Pricer | None) -> Node:
+def result(
+    match: Match, prices: Mapping[int, Price | None], pricer: Pricer | None, viewer: int | None
+) -> Node:
     rows = []
     for seat, agent in enumerate(match.seats):
         own = [p for at, p in prices.items() if p and match.turns[at].seat == seat]
@@ -49,7 +51,7 @@ def result(match: Match, prices: Mapping[int, Price | None], pricer: Pricer | No
         rows.append(
             [
                 seated(seat, agent),
-                label(match.roles[seat]),
+                label(match.roles[seat]) if viewer in (None, seat) else "",
                 payoff(match.returns[seat]) if match.returns else "",
                 *(costs if own else ["", ""] if pricer else []),
             ]
@@ -58,7 +60,8 @@ def result(match: Match, prices: Mapping[int, Price | None], pricer: Pricer | No
     return el(
         ".panel",
         el("h3", f"Result: {match.outcome}{culprit}"),
-        match.reason and text_block(match.reason),
+        # It may quote the offender's reply.
+        text_block(match.reason) if match.reason and viewer in (None, match.offender) else None,
         table(
             ["Agent", "Role", "Return", *(["Blunders", "Cost of moves"] if pricer else [])], rows
         ),
