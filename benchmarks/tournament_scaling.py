@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import arena
@@ -41,6 +42,8 @@ def searching(workers: int) -> float:
     return seconds[2] - seconds[1]
 
 
-few, many = stored(20_000), stored(200_000)
-print(f"ratio: {many[0] / few[0]:.1f} in time and {many[1] / few[1]:.2f} in memory")
+# The short one runs before and after the long one, since a machine's speed drifts.
+few, many = [stored(20_000) for _ in range(3)], stored(200_000)
+seconds, megabytes = map(fmean, zip(*few, *(stored(20_000) for _ in range(3)), strict=True))
+print(f"ratio: {many[0] / seconds:.1f} in time and {many[1] / megabytes:.2f} in memory")
 print(f"a second worker: {searching(1) / searching(2):.2f} times as fast")

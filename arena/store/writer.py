@@ -47,6 +47,9 @@ class RunWriter(Run):
             version = format_version(database, folder)
             database.execute("PRAGMA journal_mode = WAL")
             database.execute("PRAGMA synchronous = NORMAL")
+            # Ids scatter over their index, so each checkpoint rewrites much of it: keep them rare.
+            database.execute("PRAGMA wal_autocheckpoint = 8000")
+            database.execute("PRAGMA cache_size = -16000")
             if not version:
                 database.executescript(TABLES)
         except Timeout:
