@@ -1,9 +1,7 @@
 """Requests for free text, outside any match, with the runner's journal, budget and retries."""
 
-import copy
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 
 from agents.registry import AgentSpec
 from arena.hall import ask_batch
@@ -42,8 +40,7 @@ class Writer:
 
     def _ask_here(self, requests: dict[int, Request], ledger: Ledger) -> _Answers:
         def afresh(request: Request) -> Request:
-            decision = requests[request.position].decision
-            return replace(request, decision=replace(decision, rng=copy.copy(decision.rng)))
+            return requests[request.position].copy()
 
         answers: _Answers = {}
         listed, size = list(requests.values()), getattr(self._agent, "batch_size", len(requests))

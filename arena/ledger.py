@@ -1,6 +1,7 @@
 """What the runner needs to know about paid replies. A run's journal keeps them on disk."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
 
 from agents import Decision, Reply
 from arena.records import digest
@@ -23,6 +24,10 @@ class Request:
     def key(self) -> str:
         # With the text, since an unseeded opponent may lead a resumed match somewhere else.
         return digest(self.moment, self.decision.text, self.decision.legal_moves)
+
+    def copy(self) -> "Request":
+        """With a generator of its own, so that a failed try does not use this one's up."""
+        return replace(self, decision=replace(self.decision, rng=copy.copy(self.decision.rng)))
 
 
 class Ledger:

@@ -5,12 +5,10 @@ budget buys finished matches and not many beginnings.
 """
 
 import asyncio
-import copy
 import queue
 import threading
 from collections.abc import Coroutine, Hashable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from random import Random
 from typing import Any, TypeVar
@@ -118,8 +116,7 @@ class RemoteAgents:
         retries_left = getattr(agent, "max_retries", _DEFAULT_MAX_RETRIES)
         pause = _FIRST_PAUSE
         while not (self._stopping.is_set() or self._ledger.exhausted()):
-            # A fault must not use up the decision's generator.
-            decision = replace(request.decision, rng=copy.copy(request.decision.rng))
+            decision = request.copy().decision
             try:
                 (reply,) = as_replies(await agent.act([decision]), [decision])
             except (InputError, Stopped):

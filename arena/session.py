@@ -20,6 +20,9 @@ from arena.store import RunWriter
 from arena.store.journal import Journal
 from games import InputError, Stopped
 
+FIXED_CONDITIONS = ("seed", "retries", "max_turns")
+"""Those that a continued run must keep."""
+
 
 class Conditions(Placement):
     """The settings of any stored play."""
@@ -112,10 +115,7 @@ class Session:
         if None in endings:
             raise Stopped(_spent(self.standing, "matches"))
         if ("void", "server") in endings:
-            raise Stopped(
-                f"a server failed ({self.standing.first_void}). Run the same command again to "
-                "continue."
-            )
+            raise _server_failed(self.standing.first_void)
 
     def ask(self, writer: Writer, texts: Mapping[str, str]) -> list[Reply | None]:
         """A reply to each request, which goes by a label; None where asking again cannot help."""
@@ -132,7 +132,7 @@ class Session:
         if None in answers:
             raise Stopped(_spent(self.standing, f"requests to the {writer.name}"))
         if fault := next((answer for answer in answers if isinstance(answer, ServerFault)), None):
-            raise Stopped(f"a server failed ({fault}). Run the same command again to continue.")
+            raise _server_failed(fault)
         if answers and not any(isinstance(answer, Reply) for answer in answers):
             raise Stopped(f"every request to the {writer.name} failed: {answers[0]}")
         return [answer if isinstance(answer, Reply) else None for answer in answers]
@@ -150,6 +150,10 @@ class Session:
         self.standing.cost, self.standing.tokens = self._journal.cost, self._journal.tokens
         if self._progress:
             self._progress(self.standing)
+
+
+def _server_failed(cause: object) -> Stopped:
+    return Stopped(f"a server failed ({cause}). Run the same command again to continue.")
 
 
 def _spent(standing: Standing, left: str) -> str:

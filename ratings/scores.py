@@ -1,6 +1,6 @@
 """Mean returns, cut in the ways that each kind of game calls for."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from ratings.resampling import Estimate, Tally
@@ -36,13 +36,22 @@ def joint_returns(results: Iterable[Result], return_range: Range) -> dict[str, E
     return tally.means((seats * return_range[0], seats * return_range[1]))
 
 
+def role_returns(results: Iterable[Result], return_range: Range) -> dict[tuple[str, str], Estimate]:
+    """The mean return of each (agent, role)."""
+    return _by_role(results, float).means(return_range)
+
+
 def role_win_rates(results: Iterable[Result]) -> dict[tuple[str, str], Estimate]:
     """How often each (agent, role) has a positive return."""
+    return _by_role(results, lambda payoff: payoff > 0).means((0, 1))
+
+
+def _by_role(results: Iterable[Result], score: Callable[[float], float]) -> Tally[tuple[str, str]]:
     tally: Tally[tuple[str, str]] = Tally()
     for result in in_order(results):
         for agent, role, payoff in zip(result.agents, result.roles, result.returns, strict=True):
-            tally.add(result.deal, (agent, role), payoff > 0)
-    return tally.means((0, 1))
+            tally.add(result.deal, (agent, role), score(payoff))
+    return tally
 
 
 def cross_play(results: Iterable[Result], return_range: Range) -> CrossPlay:

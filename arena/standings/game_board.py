@@ -14,8 +14,9 @@ from games import GameInfo
 from ratings import Estimate
 from ratings.nash import cycles
 from ratings.ranking import Place, linked_groups
-from ratings.resampling import FEWEST_DEALS, Tally
+from ratings.resampling import FEWEST_DEALS
 from ratings.results import WIN_OR_LOSE, duels
+from ratings.scores import role_returns
 
 _EVEN_SCHEDULE = 0.9
 
@@ -126,19 +127,10 @@ class GameBoard:
             "head_to_head": _cells(self.head_to_head, "opponent"),
             "cross_play": _cells(self.cross_play.matrix, "partner"),
             "role_win_rates": _cells(ratings.role_win_rates(hidden), "role"),
-            "role_returns": _cells(self._role_returns(), "role"),
+            "role_returns": _cells(role_returns(self.results, self.game.return_range), "role"),
             "trueskill_history": {agent: skill.history for agent, skill in self.skills.items()},
             "notes": [*self._coverage_notes(), *self._ranking_notes()],
         }
-
-    def _role_returns(self) -> dict[tuple[str, str], Estimate]:
-        tally: Tally[tuple[str, str]] = Tally()
-        for result in self.results:
-            for agent, role, payoff in zip(
-                result.agents, result.roles, result.returns, strict=True
-            ):
-                tally.add(result.deal, (agent, role), payoff)
-        return tally.means(self.game.return_range)
 
     def _coverage_notes(self) -> Iterator[str]:
         stored, rated = self.played.stored, self.played.rated

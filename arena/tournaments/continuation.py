@@ -4,17 +4,16 @@ import json
 from typing import Any
 
 from arena.placement import Placement
+from arena.session import FIXED_CONDITIONS
 from arena.store import RunWriter
 from arena.tournaments.plan import Plan
 from games import InputError
-
-_FIXED_SETTINGS = ("seed", "retries", "max_turns")
 
 
 def check_continues(run: RunWriter, plan: Plan) -> None:
     stored, agents, busy = run.settings(), run.agents(), run.agents_with_records()
     run.check_command("tournament")
-    for key in _FIXED_SETTINGS:
+    for key in FIXED_CONDITIONS:
         if busy and stored[key] != (value := getattr(plan.settings, key)):
             raise InputError(
                 f"{run.folder} was started with {key} {stored[key]}, not {value}. "

@@ -31,9 +31,10 @@ def show(run: Run) -> None:
         st.info("No match has ended yet.")
         return
     estimate = " (estimate)" * found["estimate"]
+    widest = max(map(_lost_a_match, rows))
     causes = table(
         ["Agent", "Matches", "Lost", *CAUSE_TITLES.values(), "Return lost a match, by cause"],
-        (_cells(row, max(map(_lost_a_match, rows))) for row in rows),
+        (_cells(row, widest) for row in rows),
     )
     about = "Lost matches by their main cause. A number leads to an example."
     draw(

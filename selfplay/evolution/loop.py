@@ -82,7 +82,8 @@ class _Evolution:
                 self.generation(number, survivors, memory)
                 records |= self.run.artefacts("generation", number)
             prompts = [Prompt(**prompt) for prompt in records[number]["prompts"]]
-            self.positions.add(self.stored(self.fixtures(number, prompts)))
+            if settings.replay and number < settings.generations:
+                self.positions.add(self.stored(self.fixtures(number, prompts)))
             survivors = [replace(p, origin="survivor") for p in prompts[: settings.survivors]]
             memory = _memory_of(records[number])
         skipped = sum(record["skipped"] for record in records.values())

@@ -11,7 +11,7 @@ from agents.registry import AgentSpec, parse_spec
 from agents.settings import ModelSettings
 from arena.entrants import Entrant, enter
 from arena.schedule import Table
-from arena.session import Conditions
+from arena.session import FIXED_CONDITIONS, Conditions
 from games import GameInfo, InputError
 from games.specs import validate
 from ratings.results import WIN_OR_LOSE
@@ -46,7 +46,7 @@ class Settings(Conditions):
 
     def identity(self) -> dict[str, Any]:
         """What a continued run must keep."""
-        free = Conditions.model_fields.keys() - {"seed", "retries", "max_turns"}
+        free = Conditions.model_fields.keys() - FIXED_CONDITIONS
         return self.model_dump(exclude=free)
 
 
