@@ -8,7 +8,6 @@ import torch
 
 from agents.local.model import LanguageModel
 from agents.local.packing import Choice
-from agents.local.scoring import Scorer
 from agents.local.settings import LocalModel
 from agents.prompts import choose_messages
 from agents.types import Decision, Reply, sample
@@ -28,7 +27,7 @@ class ChoosingAgent:
     def __init__(self, model: LanguageModel, settings: LocalModel) -> None:
         self.model = model
         self.settings = settings
-        self.scorer = Scorer(model.network)
+        self.scorer = model.scorer
         self._move_tokens = lru_cache(maxsize=_REMEMBERED_PROMPTS)(model.move_tokens)
         self._known: dict[_Question, tuple[str | None, dict[str, float]]] = {}
 

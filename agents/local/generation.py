@@ -1,78 +1,138 @@
 """Samples a reply to each of many prompts, and computes nothing twice or in vain.
 
-The beginning that all prompts share is read once, and so is each distinct prompt. A reply that has
-ended leaves the batch.
+Replies with the same prompt and the same tokens so far are one *branch*, with one forward pass
+between them. A reply that has ended leaves the batch.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from random import Random
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
 from agents.local.cache import make_roomy
-from agents.local.packing import Tokens
+from agents.local.cached_scoring import CachedScorer
+from agents.local.packing import Continuation, Tokens
+from agents.local.scoring import Scorer
 
 
 @dataclass(slots=True)
 class Written:
+    """The tokens of one reply, and the log-probability that each was drawn with."""
+
     tokens: list[int] = field(default_factory=list)
     log_probabilities: list[float] = field(default_factory=list)
 
 
+class _Branches(Protocol):
+    """The distinct texts in a batch. Both methods return each one's next logits."""
+
+    def start(self, prompts: Sequence[Tokens]) -> Tensor: ...
+
+    def grow(self, steps: Sequence[tuple[int, int]]) -> Tensor:
+        """Each new branch is an old one's position and a token. Other old ones are dropped."""
+
+
 @dataclass(frozen=True, slots=True)
 class Sampler:
-    network: Any
+    """Writes replies with the network of `scorer`, and through its prompt cache if it has one."""
+
+    scorer: Scorer
     temperature: float
     max_tokens: int
     end_tokens: Collection[int]
-    attends_freely: bool
-    """Whether every token sees all earlier ones, so that padding may follow a shared beginning."""
 
     @torch.no_grad()
     def write(self, prompts: Sequence[Tokens], rngs: Sequence[Random]) -> list[Written]:
-        distinct = list(dict.fromkeys(prompts))
-        ids, cache, cached = self._read_shared_beginning(distinct)
-        logits, cache = self._next_logits(ids, cache, cached)
-        make_roomy(cache)
-        written, rows = [Written() for _ in prompts], list(range(len(prompts)))
-        kept = [distinct.index(prompt) for prompt in prompts]
-        logits = logits[kept]
+        scorer, written = self.scorer, [Written() for _ in prompts]
+        branches: _Branches = (
+            _CachedBranches(scorer) if isinstance(scorer, CachedScorer) else _PaddedBranches(scorer)
+        )
+        by_prompt = defaultdict(list)
+        for reply, prompt in enumerate(prompts):
+            by_prompt[prompt].append(reply)
+        logits, members = branches.start(list(by_prompt)), list(by_prompt.values())
         while True:
-            tokens, log_probabilities = self._draw(logits, [rngs[row] for row in rows])
-            for row, token, log_p in zip(rows, tokens, log_probabilities, strict=True):
-                written[row].tokens.append(token)
-                written[row].log_probabilities.append(log_p)
-            going = [at for at, token in enumerate(tokens) if token not in self.end_tokens]
-            if not going or len(written[rows[0]].tokens) == self.max_tokens:
+            by_step = defaultdict(list)
+            for branch, replies in enumerate(members):
+                drawn = self._draw(logits[branch], [rngs[reply] for reply in replies])
+                for reply, token, log_p in zip(replies, *drawn, strict=True):
+                    own = written[reply]
+                    own.tokens.append(token)
+                    own.log_probabilities.append(log_p)
+                    if token not in self.end_tokens and len(own.tokens) < self.max_tokens:
+                        by_step[branch, token].append(reply)
+            if not by_step:
                 return written
-            rows, kept = [rows[at] for at in going], [kept[at] for at in going]
-            if cache is not None and kept != list(range(len(ids))):
-                cache.reorder_cache(ids.new_tensor(kept))
-            ids = torch.cat([ids[kept], ids.new_tensor([[tokens[at]] for at in going])], dim=1)
-            logits, cache = self._next_logits(ids, cache, ids.shape[1] - 1)
-            kept = list(range(len(rows)))
+            logits, members = branches.grow(list(by_step)), list(by_step.values())
 
-    def _read_shared_beginning(self, prompts: Sequence[Tokens]) -> tuple[Tensor, Any, int]:
-        """The prompts padded with -1, a cache of the tokens that all share, and their number."""
+    def _draw(self, logits: Tensor, rngs: Sequence[Random]) -> tuple[list[int], list[float]]:
+        """Each reply samples with its own generator, so its batch does not change it."""
+        if not self.temperature:
+            return [int(logits.argmax())] * len(rngs), [0.0] * len(rngs)
+        policy = (logits.float() / self.temperature).softmax(0)
+        totals = policy.cumsum(0, dtype=torch.float64)
+        points = totals.new_tensor([1 - rng.random() for rng in rngs]) * totals[-1]
+        drawn = torch.searchsorted(totals, points)
+        return drawn.tolist(), policy[drawn].log().tolist()
+
+
+class _CachedBranches:
+    """Branches as nodes of a prompt cache."""
+
+    def __init__(self, scorer: CachedScorer) -> None:
+        self._scorer = scorer
+
+    def start(self, prompts: Sequence[Tokens]) -> Tensor:
+        self._scorer.cache.kept.clear()  # They may be from other weights.
+        self._texts = [Continuation(prompt, ()) for prompt in prompts]
+        return self._scorer.next_logits(self._texts)
+
+    def grow(self, steps: Sequence[tuple[int, int]]) -> Tensor:
+        grown = [(self._texts[branch], token) for branch, token in steps]
+        self._texts = [Continuation(text.prompt, (*text.written, token)) for text, token in grown]
+        return self._scorer.next_logits(self._texts)
+
+
+class _PaddedBranches:
+    """Branches as the rows of a padded batch. The beginning that all share is read once."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._network = scorer.network
+        # Padding may follow a shared beginning only where every token sees all earlier ones.
+        self._shares = scorer.attends_freely
+        self._cache: Any = None
+
+    def start(self, prompts: Sequence[Tokens]) -> Tensor:
         columns = enumerate(zip(*prompts, strict=False))
         differing = (at for at, tokens in columns if len(set(tokens)) > 1)
-        shared = min([*islice(differing, 1), min(map(len, prompts)) - 1]) * self.attends_freely
+        shared = min([*islice(differing, 1), min(map(len, prompts)) - 1]) * self._shares
         width = max(map(len, prompts))
         padded = [[*row[:shared], *[-1] * (width - len(row)), *row[shared:]] for row in prompts]
-        ids = torch.tensor(padded, device=self.network.device)
-        if not shared:
-            return ids, None, 0
-        cache = self.network.base_model(input_ids=ids[:1, :shared], use_cache=True).cache
-        cache.batch_repeat_interleave(len(prompts))
-        return ids, cache, shared
+        self._ids = torch.tensor(padded, device=self._network.device)
+        if shared:
+            beginning = self._ids[:1, :shared]
+            self._cache = self._network.base_model(input_ids=beginning, use_cache=True).cache
+            self._cache.batch_repeat_interleave(len(prompts))
+        logits = self._next_logits(shared)
+        make_roomy(self._cache)
+        return logits
 
-    def _next_logits(self, ids: Tensor, cache: Any, cached: int) -> tuple[Tensor, Any]:
+    def grow(self, steps: Sequence[tuple[int, int]]) -> Tensor:
+        ids, kept = self._ids, [branch for branch, _ in steps]
+        if self._cache is not None and kept != list(range(len(ids))):
+            self._cache.reorder_cache(ids.new_tensor(kept))
+        self._ids = torch.cat([ids[kept], ids.new_tensor([[token] for _, token in steps])], dim=1)
+        return self._next_logits(ids.shape[1])
+
+    def _next_logits(self, cached: int) -> Tensor:
+        ids, cache = self._ids, self._cache
         present = (ids >= 0).long()
-        inputs = self.network.prepare_inputs_for_generation(
+        inputs = self._network.prepare_inputs_for_generation(
             ids.clamp(min=0),
             next_sequence_length=None if cache is None else ids.shape[1] - cached,
             cache=cache,
@@ -82,15 +142,6 @@ class Sampler:
             use_cache=True,
             logits_to_keep=1,
         )
-        output = self.network(**inputs)
-        return output.logits[:, -1], output.get("cache")
-
-    def _draw(self, logits: Tensor, rngs: Sequence[Random]) -> tuple[list[int], list[float]]:
-        """Each row samples with its own generator, so its batch does not change its reply."""
-        if not self.temperature:
-            return logits.argmax(-1).tolist(), [0.0] * len(rngs)
-        policy = (logits.float() / self.temperature).softmax(-1)
-        totals = policy.cumsum(-1, dtype=torch.float64)
-        points = totals.new_tensor([[1 - rng.random()] for rng in rngs]) * totals[:, -1:]
-        drawn = torch.searchsorted(totals, points)
-        return drawn.flatten().tolist(), policy.gather(1, drawn).log().flatten().tolist()
+        output = self._network(**inputs)
+        self._cache = output.get("cache")
+        return output.logits[:, -1]

@@ -5,29 +5,25 @@ from collections.abc import Sequence
 from random import Random
 
 from agents.local.generation import Sampler
-from agents.local.model import LanguageModel
-from agents.local.scoring import Scorer
+from agents.local.model import LanguageModel, Tokens
 from agents.local.settings import LocalModel
 from agents.prompts import Message, reply_messages
 from agents.types import Decision, Reply, Usage
 
 
 class ReplyingAgent:
+    """A local model that writes its replies."""
+
     def __init__(self, model: LanguageModel, settings: LocalModel) -> None:
         self.model = model
         self.settings = settings
-        self.scorer = Scorer(model.network)
+        self.scorer = model.scorer
         self.batch_size = settings.batch_size
         # The model's other sampling defaults would make one spec mean different things.
         configured = model.network.generation_config.eos_token_id or []
         configured = [configured] if isinstance(configured, int) else configured
-        self._sampler = Sampler(
-            model.network,
-            settings.temperature,
-            settings.max_tokens,
-            {model.tokenizer.eos_token_id, *configured},
-            self.scorer.attends_freely,
-        )
+        ends = {model.tokenizer.eos_token_id, *configured}
+        self._sampler = Sampler(model.scorer, settings.temperature, settings.max_tokens, ends)
 
     def act(self, decisions: Sequence[Decision]) -> list[Reply]:
         conversations = [reply_messages(d, self.settings.system_prompt) for d in decisions]
@@ -39,18 +35,18 @@ class ReplyingAgent:
         rows = [model.prompt_tokens(prompt, self.settings.max_tokens) for prompt in prompts]
         written = self._sampler.write(rows, rngs)
         seconds = time.perf_counter() - started
-        replies = []
-        for prompt, row, own in zip(prompts, rows, written, strict=True):
-            ended = own.tokens[-1] in self._sampler.end_tokens
-            replies.append(
-                Reply(
+        replies: dict[tuple[str, Tokens], Reply] = {}
+        keys = [(prompt, tuple(own.tokens)) for prompt, own in zip(prompts, written, strict=True)]
+        for (prompt, tokens), row, own in zip(keys, rows, written, strict=True):
+            if (prompt, tokens) not in replies:
+                ended = tokens[-1] in self._sampler.end_tokens
+                replies[prompt, tokens] = Reply(
                     # Special tokens stay: some models mark their thinking with them.
-                    text=model.tokenizer.decode(own.tokens[: len(own.tokens) - ended]),
+                    text=model.tokenizer.decode(own.tokens[: len(tokens) - ended]),
                     prompt=prompt,
-                    tokens=tuple(own.tokens),
+                    tokens=tokens,
                     log_probabilities=tuple(round(log_p, 4) for log_p in own.log_probabilities),
                     cut_off=not ended,
-                    usage=Usage(len(row), len(own.tokens), 0.0, seconds),
+                    usage=Usage(len(row), len(tokens), 0.0, seconds),
                 )
-            )
-        return replies
+        return [replies[key] for key in keys]

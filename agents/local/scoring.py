@@ -5,13 +5,14 @@ its way, of a softmax restricted to the tokens that continue a legal move.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from agents.local.packing import Choice, Continuation, Pack, Tokens, branching, packs
+from agents.local.packing import Choice, Continuation, Item, Pack, Tokens, branching, packs
 
 _PACK_TOKENS = {"cpu": 768, "cuda": 4096}
 _WINDOW_SETTINGS = ("sliding_window", "window_size", "attention_chunk_size")
@@ -22,36 +23,41 @@ class Scorer:
 
     def __init__(self, network: Any, pack_tokens: int | None = None) -> None:
         self.network = network
-        self.pack_tokens = pack_tokens or _PACK_TOKENS.get(network.device.type, 768)
+        self.pack_tokens = _PACK_TOKENS.get(network.device.type, 768)
         config = network.config.get_text_config()
         windows = (getattr(config, setting, None) for setting in _WINDOW_SETTINGS)
         self._window = min((size for size in windows if size), default=float("inf"))
         self.can_pack = self._packing_matches_plain()
+        self.pack_tokens = pack_tokens or self.pack_tokens
         self.attends_freely = self.can_pack and self._window == float("inf")
 
     def score(self, choices: Sequence[Choice]) -> Iterator[dict[Choice, Tensor]]:
         """Distinct choices, a pack at a time: call backward on each to bound the memory."""
-        for pack in packs(choices, self.pack_tokens):
+        for pack in self._packs(choices):
             logits = self._packed_logits if self._packs_well(pack) else self._padded_logits
             yield self._move_log_probabilities(pack, logits)
 
-    def reply_logits(self, items: Sequence[Continuation]) -> Iterator[dict[Continuation, Tensor]]:
-        """The logits that each written token was drawn from, a pack at a time."""
-        for pack in packs(items, self.pack_tokens):
-            if self._packs_well(pack):
-                logits = self.network.get_output_embeddings()(self._packed_states(pack))
-                yield _by_item(pack, logits)
-            else:
-                yield {
-                    item: self._alone(self.network, item).logits[0, -len(item.written) :]
-                    for item in pack.items
-                }
+    def score_replies(
+        self, items: Sequence[Continuation], temperature: float, entropy_gradient: bool
+    ) -> Iterator[dict[Continuation, tuple[Tensor, Tensor]]]:
+        """Each written token's log-probability, and the entropy that it was drawn from.
+
+        A pack at a time. Replies that begin alike share those distributions.
+        """
+        for pack in self._packs(items):
+            logits, rows = self._reply_logits(pack)
+            every = (logits.float() / temperature).log_softmax(1)
+            own = every[rows, [token for item in pack.items for token in item.written]]
+            # Over a whole vocabulary, a gradient that no loss uses is dear.
+            every = every if entropy_gradient else every.detach()
+            entropies = _by_item(pack, -torch.linalg.vecdot(every.exp(), every)[rows])
+            yield {item: (log_p, entropies[item]) for item, log_p in _by_item(pack, own).items()}
 
     @torch.no_grad()
     def reply_states(self, items: Sequence[Continuation]) -> dict[Continuation, Tensor]:
         """The last layer's state before each written token."""
         states: dict[Continuation, Tensor] = {}
-        for pack in packs(items, self.pack_tokens):
+        for pack in self._packs(items):
             if self._packs_well(pack):
                 states |= _by_item(pack, self._packed_states(pack))
                 continue
@@ -59,6 +65,18 @@ class Scorer:
                 output = self._alone(self.network.base_model, item)
                 states[item] = output.last_hidden_state[0, -len(item.written) :]
         return states
+
+    def _packs(self, items: Sequence[Item]) -> Iterator[Pack[Item]]:
+        return packs(items, self.pack_tokens)
+
+    def _reply_logits(self, pack: Pack[Continuation]) -> tuple[Tensor, list[int]]:
+        """Rows of logits, and which of them each written token was drawn from."""
+        if not self._packs_well(pack):
+            alone = [self._alone(self.network, i).logits[0, -len(i.written) :] for i in pack.items]
+            return torch.cat(alone), list(range(len(pack.points)))
+        rows = {point: row for row, point in enumerate(dict.fromkeys(pack.points))}
+        states = self._packed_states(replace(pack, points=list(rows)))
+        return self.network.get_output_embeddings()(states), [rows[p] for p in pack.points]
 
     def _alone(self, module: Any, item: Continuation) -> Any:
         ids = self._ragged([item.prompt + item.written[:-1]])
@@ -120,9 +138,8 @@ class Scorer:
     def _packing_matches_plain(self) -> bool:
         """Recurrent layers, an output bias or capped logits each break the shortcut."""
         options = tuple(range(10, 42))
-        pack: Pack[Choice] = Pack()
-        for ending in ((9, 8, 7, 6), (20, 21)):
-            pack.add(Choice((5, 6, 7, *ending), tuple((token,) for token in options)))
+        prompts = [self._probe_prompt((5, 6, 7, *ending)) for ending in ((9, 8, 7, 6), (20, 21))]
+        (pack,) = self._packs([Choice(p, tuple((token,) for token in options)) for p in prompts])
         tokens = self._ragged([options, options])
         plain = self._padded_logits(pack, tokens)
         try:
@@ -131,6 +148,9 @@ class Scorer:
             return False
         rounding = 3e-5 if self.network.dtype == torch.float32 else 4e-2
         return bool((packed - plain).abs().max() <= rounding * plain.abs().max())
+
+    def _probe_prompt(self, beginning: Tokens) -> Tokens:
+        return beginning
 
 
 def _by_item(pack: Pack[Continuation], rows: Tensor) -> dict[Continuation, Tensor]:

@@ -12,7 +12,9 @@ from games import InputError
 from games.specs import file_digest, locate, validate
 
 SETTINGS_FILE = "arena_agent.json"
-_ADAPTER_FILE = "adapter_config.json"
+PROMPT_CACHE_MB = 6144
+ADAPTER_FILE = "adapter_config.json"
+INVOCATION, _BASE = "alora_invocation_tokens", "base_model_name_or_path"
 _REMEMBERED = {"mode", "system", "chat_template", "max_tokens", "roles"}
 
 Precision = Literal["auto", "float32", "bfloat16"]
@@ -23,7 +25,7 @@ def adapter_name(number: int) -> str:
 
 
 class LocalModel(ModelSettings):
-    operational = frozenset({"device", "batch_size"})
+    operational = frozenset({"device", "batch_size", "prompt_cache_mb"})
 
     mode: Literal["choose", "reply"] = "choose"
     temperature: float = Field(1.0, ge=0)
@@ -32,6 +34,8 @@ class LocalModel(ModelSettings):
     batch_size: int = Field(32, ge=1)
     device: str = "auto"
     dtype: Precision = "auto"
+    prompt_cache_mb: int = Field(PROMPT_CACHE_MB, ge=1, le=1_000_000)
+    """The bound on the prompt cache of an answer adapter."""
     roles: tuple[str, ...] = ()
     """Of a checkpoint with an adapter for each role, which lie in the folders `role-N`."""
 
@@ -65,18 +69,25 @@ class LocalModel(ModelSettings):
         """The folder of each LoRA adapter; none for a whole model."""
         root = locate(self.model)
         folders = [root / adapter_name(number) for number in range(len(self.roles))] or [root]
-        return [folder for folder in folders if (folder / _ADAPTER_FILE).is_file()]
+        return [folder for folder in folders if (folder / ADAPTER_FILE).is_file()]
 
     @property
     def base(self) -> str:
         """The whole model that the adapters, if there are any, belong on."""
-        if not self.adapters:
-            return self.model
+        return str(self._adapter_config()[_BASE]) if self.adapters else self.model
+
+    @property
+    def invocation(self) -> tuple[int, ...]:
+        """The tokens from which on an answer adapter acts; none for any other model."""
+        return tuple(self.adapters and (self._adapter_config().get(INVOCATION) or ()))
+
+    def _adapter_config(self) -> dict[str, Any]:
+        file = self.adapters[0] / ADAPTER_FILE
         try:
-            config = json.loads((self.adapters[0] / _ADAPTER_FILE).read_text(encoding="utf-8"))
-            return str(config["base_model_name_or_path"])
+            config = json.loads(file.read_text(encoding="utf-8"))
+            return {**config, _BASE: config[_BASE]}
         except (ValueError, LookupError, TypeError) as error:
-            raise InputError(f"{self.adapters[0] / _ADAPTER_FILE} is damaged: {error!r}") from None
+            raise InputError(f"{file} is damaged: {error!r}") from None
 
     def files(self) -> list[str]:
         return [path for path in (self.model, self.base) if locate(path).is_dir()]
