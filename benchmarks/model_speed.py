@@ -120,7 +120,7 @@ def our_learning(turns: list[Turn]) -> Cost:
     learner = Learner(Policy(recipe))
     with metered() as cost:
         batch = gather([Trajectory("", 0, "", 1, [], turns)], [[[1.0]] * len(turns)])
-        learner.updates(batch, reinforce(batch, recipe, 0, {}), [1e-5])
+        learner.updates([list(zip(batch, reinforce(batch, recipe, 0, {}), strict=True))], [1e-5])
     return cost
 
 

@@ -40,11 +40,13 @@ def normalise_by_game(batch: Batch, advantages: Sequence[ByTurn]) -> list[ByTurn
 
 
 def most_varied(batch: Batch, share: float) -> list[int]:
-    """The positions of the trajectories in the groups whose returns vary most."""
+    """The positions of the trajectories in each game's groups whose returns vary most."""
     groups = [played.group for played in batch]
     spreads = dict(zip(groups, pooled(groups, [[p.payoff] for p in batch]), strict=True))
-    ranked = sorted(spreads, key=lambda group: -spreads[group].deviation)
-    kept = set(ranked[: max(1, int(share * len(ranked)))])
+    ranked, kept = sorted(spreads, key=lambda group: -spreads[group].deviation), set()
+    for game in {played.game for played in batch}:
+        own = [group for group in ranked if group[0] == game]
+        kept |= set(own[: max(1, int(share * len(own)))])
     return [at for at, group in enumerate(groups) if group in kept]
 
 

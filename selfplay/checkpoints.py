@@ -27,7 +27,10 @@ def save(run: Path, step: int, learner: Learner, memory: dict[str, Any]) -> None
     with learner.published() as policy:
         policy.save(draft)
     learner.rescorer.reset_references()
-    torch.save({"learner": learner.state(), "memory": memory}, draft / _STATE_FILE)
+    state = {"learner": learner.state(), "memory": memory}
+    if (cache := learner.policy.model.cache) is not None:
+        state["prompt_cache"] = cache.state_dict()
+    torch.save(state, draft / _STATE_FILE)
     (run / "checkpoints").mkdir(exist_ok=True)
     draft.rename(folder(run, step))
     _prune(run, learner.recipe.keep_checkpoints)
@@ -41,6 +44,8 @@ def restore(run: Path, step: int, learner: Learner) -> dict[str, Any]:
     except Exception as error:  # Unpickling a damaged file can raise nearly anything.
         raise InputError(f"cannot continue from {file}: {error}") from error
     learner.restore(state["learner"])
+    if (cache := learner.policy.model.cache) is not None and "prompt_cache" in state:
+        cache.load_state_dict(state["prompt_cache"])
     _prune(run, learner.recipe.keep_checkpoints)  # A kill may have come just before it.
     return state["memory"]
 

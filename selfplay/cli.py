@@ -13,7 +13,6 @@ from selfplay.evolution.command import evolve
 
 Checkpoint = Annotated[Path, typer.Argument(help="A training run, or one of its checkpoints.")]
 
-_WATCHED = ("return/", "entropy", "invalid rate", "exploitability")
 _REPORTED = ("exploitability", "evaluation return/")
 
 
@@ -21,6 +20,9 @@ def train(
     recipe: Annotated[str, typer.Argument(help="A name from `selfplay recipes`, or a TOML file.")],
     out: Annotated[
         Path | None, typer.Option(help="The run's folder (runs/RECIPE). Give it again to continue.")
+    ] = None,
+    games: Annotated[
+        list[str] | None, typer.Option("--game", help="Replaces the recipe's games; repeatable.")
     ] = None,
     seed: Annotated[int | None, typer.Option(help="Replaces the recipe's seed.")] = None,
     assignments: Annotated[
@@ -34,7 +36,7 @@ def train(
 ) -> None:
     """Train a model by self-play, or continue a run.
 
-    Example: selfplay train kuhn --out runs/kuhn --set steps=20
+    Example: selfplay train rae --game kuhn_poker --out runs/kuhn
     """
     given = flags.given(locals())
     from arena.reports.progress import Meter
@@ -47,13 +49,13 @@ def train(
     settings = load_recipe(recipe, overrides)
     folder = out or Path("runs", Path(recipe).stem)
     from selfplay.trainer import run_training
+    from selfplay.watching import ProgressLine
 
-    watched: dict[str, float] = {}
+    line = ProgressLine()
     with Meter("steps") as meter:
 
         def show(step: int, steps: int, metrics: dict[str, float]) -> None:
-            watched.update({k: v for k, v in metrics.items() if k.startswith(_WATCHED)})
-            meter.show(step, steps, ", ".join(f"{k} {v:.3f}" for k, v in sorted(watched.items())))
+            meter.show(step, steps, line.after(step, metrics))
 
         final = run_training(settings, folder, show)
     for name, value in final.items():

@@ -9,7 +9,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, groupby
 from statistics import fmean
 from typing import Any
 
@@ -38,13 +38,16 @@ def no_baseline(batch: Batch, recipe: Recipe, memory: Memory) -> Advantages:
 
 
 def rae(batch: Batch, recipe: Recipe, baselines: Memory) -> Advantages:
-    """SPIRAL: the return less a moving mean for its game and role."""
+    """SPIRAL: the return less a moving mean for its game and role.
+
+    The means move after a whole match, so that none of its seats is in another's baseline.
+    """
     decay, advantages = recipe.baseline_decay, []
-    for played in batch:
-        key = f"{played.game}/{played.role}"
-        baseline = baselines.get(key, 0.0)
-        advantages.append(played.payoff - baseline)
-        baselines[key] = decay * baseline + (1 - decay) * played.payoff
+    for _, match in groupby(batch, lambda played: played.match_id or object()):
+        seats = [(f"{played.game}/{played.role}", played.payoff) for played in match]
+        advantages += [payoff - baselines.get(key, 0.0) for key, payoff in seats]
+        for key, payoff in seats:
+            baselines[key] = decay * baselines.get(key, 0.0) + (1 - decay) * payoff
     return advantages
 
 

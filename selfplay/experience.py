@@ -1,8 +1,9 @@
 """A step's turns, gathered so that the model evaluates each distinct one once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from random import Random
 
 from selfplay.advantages import ByTurn
 from selfplay.estimators import Batch
@@ -25,6 +26,15 @@ class Experience:
     setbacks: list[float]
     sampled_from: list[float] | None = None
     """Log-probabilities at play. Unless they are stale, the learner fills tokens' in."""
+    move: str | None = None
+    """The move that a reply played."""
+    anchored: list[float] | None = None
+    """The anchor's log-probabilities, which the learner fills in."""
+
+    @property
+    def question(self) -> tuple[str | None, str]:
+        """Shared by all replies of one adapter to one prompt."""
+        return self.role, self.prompt
 
     @property
     def turns(self) -> float:
@@ -42,14 +52,19 @@ class Experience:
 def gather(
     batch: Batch,
     advantages: Sequence[ByTurn],
-    scale: float = 1.0,
+    scales: Mapping[str, float] | None = None,
     by_role: bool = False,
     stale: bool = False,
 ) -> list[Experience]:
-    """The turns in which the model wrote something or had a choice."""
+    """The turns in which the model wrote something or had a choice.
+
+    `scales` has a factor for each game's advantages. `stale` says that the weights will differ
+    from those that played by the time a reply is scored.
+    """
     distinct: dict[tuple[object, ...], Experience] = {}
     for played, by_turn in zip(batch, advantages, strict=True):
         role = played.role if by_role else None
+        scale = scales[played.game] if scales else 1.0
         for turn, advantage in zip(played.turns, by_turn, strict=True):
             tokens, policy = turn.reply.tokens or (), turn.reply.probabilities
             moves = () if tokens else turn.legal_moves
@@ -66,9 +81,22 @@ def gather(
                     ]
                 elif stale:
                     seen.sampled_from = list(turn.reply.log_probabilities or ())
+                seen.move = turn.move if tokens else None
                 distinct[key] = seen
             if turn.move in moves:
                 seen.add(moves.index(turn.move), advantage[0] * scale)
             for index in range(len(tokens)):
                 seen.add(index, advantage[index if len(advantage) > 1 else 0] * scale)
     return list(distinct.values())
+
+
+def minibatches(batch: Sequence[Experience], most: int | None, rng: Random) -> list[list[int]]:
+    """Positions in `batch`, in equal random parts of at most `most` prompts with their replies."""
+    questions = list(dict.fromkeys(seen.question for seen in batch))
+    count = math.ceil(len(questions) / most) if most else 1
+    rng.shuffle(questions)
+    part_of = {question: at % count for at, question in enumerate(questions)}
+    parts: list[list[int]] = [[] for _ in range(count)]
+    for at, seen in enumerate(batch):
+        parts[part_of[seen.question]].append(at)
+    return parts

@@ -1,47 +1,77 @@
-"""Updates a policy: its optimiser, and the running average that it may publish."""
+"""Updates a policy. It holds the optimiser, the anchor and the average that may be published."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from random import Random
 from typing import Any
 
 import torch
+from torch.nn.utils import clip_grad_norm_
 
+from arena.records import digest
 from games import Stopped
-from selfplay.experience import Experience
+from selfplay.experience import Experience, minibatches
 from selfplay.objectives import Loss, Scores, ratios
 from selfplay.policy import Policy
 from selfplay.rescoring import Rescorer
+from selfplay.weight_copy import WeightCopy
+from selfplay.whitening import Whitening
+
+Minibatch = Sequence[tuple[Experience, Loss]]
+Metrics = dict[str, float]
 
 
 class Learner:
+    """Takes the optimiser's updates in this process."""
+
     def __init__(self, policy: Policy) -> None:
         self.policy, self.recipe = policy, policy.recipe
         self.rescorer = Rescorer(policy)
-        averaged = policy.weights if self.recipe.publish == "average" else []
-        self._average = [weight.detach().clone() for weight in averaged]
+        self._average = WeightCopy(policy, used=self.recipe.publish == "average")
+        self._anchor = WeightCopy(policy, used=bool(self.recipe.anchor_weight))
+        self._whitening = Whitening(policy)
         self._optimiser = torch.optim.AdamW(
             policy.weights, betas=(self.recipe.beta1, self.recipe.beta2), weight_decay=0, fused=True
         )
 
-    def fit(
-        self, batch: Sequence[Experience], losses: Sequence[Loss], step: int
-    ) -> dict[str, float]:
+    def whiten(self, examples: Sequence[Experience]) -> None:
+        """Before the first update: whiten the adapters' inputs, as they are on these examples."""
+        self._whitening.fit(
+            lambda: self.rescorer.log_probabilities(examples), self.recipe.whitening
+        )
+        self._anchor.follow(1.0)
+
+    def fit(self, batch: Sequence[Experience], losses: Sequence[Loss], step: int) -> Metrics:
         """Take the optimiser updates of `step`, counted from 1."""
-        count = self.recipe.updates_per_step
-        rates = map(self.recipe.learning_rate_after, range((step - 1) * count, step * count))
-        metrics = self.updates(batch, losses, list(rates))
-        for average, current in zip(self._average, self.policy.weights, strict=False):
-            average.lerp_(current.detach(), 2 / (step + 1))  # Each step weighs as its number.
-        # The first update sees the policy that played; only later ones can have left the clip.
+        recipe, passes = self.recipe, self.recipe.updates_per_step
+        rates = list(map(recipe.learning_rate_after, range((step - 1) * passes, step * passes)))
+        rng = Random(digest(recipe.seed, "minibatches", step))
+        parts = minibatches(batch, recipe.minibatch_prompts, rng)
+        metrics = self.updates([[(batch[at], losses[at]) for at in part] for part in parts], rates)
+        self._average.follow(2 / (step + 1))  # Each step weighs as its number.
+        # The first pass sees the policy that played; later ones are likelier to have left the clip.
         return metrics[0] | {"clip fraction": metrics[-1]["clip fraction"]}
 
     def updates(
-        self, batch: Sequence[Experience], losses: Sequence[Loss], rates: Sequence[float]
-    ) -> list[dict[str, float]]:
-        """One at each learning rate."""
-        return [self._update(batch, losses, rate) for rate in rates]
+        self, parts: Sequence[Minibatch], rates: Sequence[float], anchored: bool = True
+    ) -> list[Metrics]:
+        """At each learning rate, one pass that takes an update on each part. Metrics are by pass.
+
+        Unless the updates are `anchored`, the anchor has no say in them and comes along at once.
+        """
+        if anchored and self.recipe.anchor_weight:
+            batch = [seen for part in parts for seen, _ in part]
+            with self._anchor.applied():
+                for seen, log_p in zip(batch, self.rescorer.log_probabilities(batch), strict=True):
+                    seen.anchored = log_p
+        metrics = [
+            _means([self._update(part, rate, len(parts), not at) for at, part in enumerate(parts)])
+            for rate in rates
+        ]
+        self._anchor.follow(self.recipe.anchor_rate if anchored else 1.0)
+        return metrics
 
     def pool(self, totals: dict[str, float]) -> dict[str, float]:
         """Add in the gradients and totals of any other learners."""
@@ -50,51 +80,52 @@ class Learner:
     def close(self) -> None:
         """Stop any other learners."""
 
-    def _update(
-        self, batch: Sequence[Experience], losses: Sequence[Loss], learning_rate: float
-    ) -> dict[str, float]:
+    def _update(self, part: Minibatch, learning_rate: float, parts: int, watch_kl: bool) -> Metrics:
+        """`parts` is how many minibatches share the step's loss."""
+        batch = [seen for seen, _ in part]
         totals: dict[str, float] = defaultdict(float)
         totals["entries"] = sum(sum(seen.visits) for seen in batch)
-        for scored in self.rescorer.score(batch):
+        for scored in self.rescorer.score(batch, watch_kl):
             for at, scores in scored:
                 batch[at].sampled_from = batch[at].sampled_from or scores.log_p.tolist()
                 for name, value in self._observe(batch[at], scores).items():
                     totals[name] += value
-            part = torch.stack([losses[at](scores) for at, scores in scored]).sum()
-            part.backward()
-            totals["loss"] += part.item()
+            loss = parts * torch.stack([part[at][1](scores) for at, scores in scored]).sum()
+            loss.backward()
+            totals["loss"] += loss.item()
         totals = self.pool(totals)
-        loss, entries = totals.pop("loss"), totals.pop("entries")
-        norm = torch.nn.utils.clip_grad_norm_(self.policy.weights, self.recipe.max_grad_norm).item()
-        if not math.isfinite(loss + norm):
-            raise Stopped("the loss is not finite. Try a lower learning_rate, or dtype float32.")
-        self._optimiser.param_groups[0]["lr"] = learning_rate
-        self._optimiser.step()
+        with self._whitening.coordinates():
+            norm = clip_grad_norm_(self.policy.weights, self.recipe.max_grad_norm).item()
+            if not math.isfinite(totals["loss"] + norm):
+                raise Stopped(
+                    "the loss is not finite. Try a lower learning_rate, or dtype float32."
+                )
+            self._optimiser.param_groups[0]["lr"] = learning_rate
+            self._optimiser.step()
         self._optimiser.zero_grad()
         self.policy.weights_changed()
-        counts = {"kl": totals.pop("compared", 0)}
-        means = {name: total / counts.get(name, entries) for name, total in totals.items()}
-        return {"loss": loss, "gradient norm": norm, **means}
+        return {**totals, "gradient norm": norm}
 
-    @contextmanager
-    def published(self) -> Iterator[Policy]:
+    def published(self) -> AbstractContextManager[Policy]:
         """The policy with the weights that checkpoints publish."""
-        self._swap_average()
-        try:
-            yield self.policy
-        finally:
-            self._swap_average()
+        return self._average.applied()
 
     def state(self) -> dict[str, Any]:
-        weights = [weight.detach() for weight in self.policy.weights]
-        optimiser = self._optimiser.state_dict()
-        return {"weights": weights, "average": self._average, "optimiser": optimiser}
+        return {
+            "weights": [weight.detach() for weight in self.policy.weights],
+            "average": self._average.values,
+            "anchor": self._anchor.values,
+            "whitening": self._whitening.maps,
+            "optimiser": self._optimiser.state_dict(),
+        }
 
     @torch.no_grad()
     def restore(self, state: dict[str, Any]) -> None:
-        saved = state["weights"] + state["average"]
-        for weight, value in zip(self.policy.weights + self._average, saved, strict=True):
+        own = self.policy.weights + self._average.values + self._anchor.values
+        saved = state["weights"] + state["average"] + state.get("anchor", [])
+        for weight, value in zip(own, saved, strict=True):
             weight.copy_(value)
+        self._whitening.maps = state.get("whitening", {})
         self._optimiser.load_state_dict(state["optimiser"])
         self.policy.weights_changed()
 
@@ -108,9 +139,17 @@ class Learner:
         }
         if scores.kl is not None:
             observed |= {"kl": seen.turns * scores.kl.item(), "compared": sum(seen.visits)}
+        if scores.anchor_kl is not None:
+            observed["anchor kl"] = seen.turns * scores.anchor_kl.item()
         return observed
 
-    def _swap_average(self) -> None:
-        for weight, average in zip(self.policy.weights, self._average, strict=False):
-            weight.data, average.data = average.data, weight.data
-        self.policy.weights_changed()
+
+def _means(updates: Sequence[Metrics]) -> Metrics:
+    """From the totals of a pass's updates to means: over its updates, or over turns or tokens."""
+    totals: dict[str, float] = defaultdict(float)
+    for update in updates:
+        for name, value in update.items():
+            totals[name] += value
+    entries = totals.pop("entries")
+    counts = {"kl": totals.pop("compared", 0), "loss": len(updates), "gradient norm": len(updates)}
+    return {name: total / counts.get(name, entries) for name, total in totals.items()}

@@ -23,16 +23,15 @@ from arena.cluster.connection import SECONDS_TO_START, connect
 from arena.cluster.luggage import Luggage, Porter
 from games import Stopped
 from selfplay.experience import Experience
-from selfplay.learner import Learner
+from selfplay.learner import Learner, Metrics, Minibatch
 from selfplay.lineup import PolicyCopy
-from selfplay.objectives import Loss
 from selfplay.policy import Policy
 
 _SECONDS_TO_CLOSE = 20
 
 
 class LearnerGroup(Learner):
-    """The learners hold the optimiser. This keeps the weights, for play and for checkpoints."""
+    """The learners hold the optimiser and the anchor. This keeps the weights, for play."""
 
     def __init__(self, policy: Policy) -> None:
         super().__init__(policy)
@@ -60,29 +59,29 @@ class LearnerGroup(Learner):
         self._training = Thread(target=self._train, args=(trainer,), daemon=True)
         self._training.start()
         try:
-            self._command("load", [(_packed(super().state()),)] * recipe.learners)
+            self._load(super().state())
         except BaseException:
             self.close()
             raise
 
+    def whiten(self, examples: Sequence[Experience]) -> None:
+        super().whiten(examples)
+        self._load(super().state())
+
     def updates(
-        self, batch: Sequence[Experience], losses: Sequence[Loss], rates: Sequence[float]
-    ) -> list[dict[str, float]]:
-        # In order, so that prompts with a shared beginning go to one learner.
-        order = sorted(range(len(batch)), key=lambda at: (batch[at].role or "", batch[at].prompt))
-        shares = np.array_split(np.array(order), self.recipe.learners)
-        arguments = [([batch[at] for at in s], [losses[at] for at in s], rates) for s in shares]
-        metrics, weights = self._command("learn", arguments)
+        self, parts: Sequence[Minibatch], rates: Sequence[float], anchored: bool = True
+    ) -> list[Metrics]:
+        by_learner = zip(*(_shares(part, self.recipe.learners) for part in parts), strict=True)
+        metrics, weights = self._command("learn", [(own, rates, anchored) for own in by_learner])
         self.policy.update((weights, ()))
         return metrics
 
     def state(self) -> dict[str, Any]:
-        optimiser = _unpacked(self._command("dump", [()] * self.recipe.learners))
-        return super().state() | {"optimiser": optimiser}
+        return super().state() | _unpacked(self._command("dump", [()] * self.recipe.learners))
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
-        self._command("load", [(_packed(state),)] * self.recipe.learners)
+        self._load(state)
 
     def close(self) -> None:
         for inbox in self._inboxes:
@@ -91,6 +90,9 @@ class LearnerGroup(Learner):
         for queue in (*self._inboxes, self._outbox):
             queue.shutdown(force=True)
         self._folder.cleanup()
+
+    def _load(self, state: dict[str, Any]) -> None:
+        self._command("load", [(_packed(state),)] * self.recipe.learners)
 
     def _train(self, trainer: TorchTrainer) -> None:
         try:
@@ -163,7 +165,9 @@ class _Replica(Learner):
 
     def dump(self) -> bytes:
         self.rescorer.reset_references()
-        return _packed(self.state()["optimiser"])
+        if cache := self.policy.model.cache:  # As it is in a continued run.
+            cache.clear()
+        return _packed({part: self.state()[part] for part in ("optimiser", "anchor")})
 
     def load(self, state: bytes) -> None:
         self.restore(_unpacked(state) | {"average": []})
@@ -180,6 +184,12 @@ class _Replica(Learner):
             summing.wait()
         names = dict.fromkeys(name for own, _ in shares for name in own)
         return {name: sum(own.get(name, 0) for own, _ in shares) for name in names}
+
+
+def _shares(part: Minibatch, count: int) -> list[Minibatch]:
+    """In order, so that prompts with a shared beginning go to one learner."""
+    ordered = sorted(part, key=lambda piece: (piece[0].role or "", piece[0].prompt))
+    return [[ordered[at] for at in own] for own in np.array_split(range(len(ordered)), count)]
 
 
 def _queue() -> Queue:

@@ -53,6 +53,7 @@ class Lineup:
     ) -> None:
         """`guests` play in these matches only, and `expected` questions are scored ahead."""
         self._fixtures, self._limits, self._updates = fixtures, limits, {}
+        self._in_flight = max(IN_FLIGHT_UNSTORED, policy.recipe.batch_size)
         if policy.recipe.uses_workers:
             self._agents = [AgentSpec(name, "policy", PolicyCopy.of(policy)), *guests]
             self._updates[name] = policy.flat_weights(), expected
@@ -62,5 +63,5 @@ class Lineup:
 
     def play(self, cast: Cast) -> list[Match]:
         cast.enter_guests(self._agents)
-        ended = cast.play(self._fixtures, self._limits, None, IN_FLIGHT_UNSTORED, self._updates)
+        ended = cast.play(self._fixtures, self._limits, None, self._in_flight, self._updates)
         return in_order(self._fixtures, ended)

@@ -14,6 +14,12 @@ def export(checkpoint: str | Path, out: str | Path, *, role: str | None = None) 
     settings = LocalModel.of_checkpoint(checkpoint, device="cpu", dtype="float32")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} already exists and is not an empty folder")
+    if settings.invocation:
+        raise InputError(
+            f"{checkpoint} has an answer adapter, which acts on the answer alone and so cannot be "
+            f"merged. Use it as it is: it plays as hf:{checkpoint}, and peft loads "
+            f"{settings.adapters[0]}. For a model that merges, train with --set adapter=lora."
+        )
     if role is None and settings.roles:
         raise InputError(
             f"this has an adapter for each role; give --role: {', '.join(settings.roles)}"

@@ -5,6 +5,7 @@ loss takes the model's present scores of one piece, and the step's loss is their
 """
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -22,12 +23,15 @@ _FLOOR = math.log(0.003)
 
 @dataclass(frozen=True, slots=True)
 class Scores:
+    """What the present weights make of one piece of experience."""
+
     log_p: Tensor
     """Of each move, or of each token of a reply."""
     entropy: Tensor
     """Of one turn: over the moves, or summed over a reply's tokens. So is `kl`."""
     kl: Tensor | None
     """From the starting model. Unless the loss needs it, only some turns are measured."""
+    anchor_kl: Tensor | None = None
 
     def penalty(self, weight: float) -> Tensor | float:
         return 0.0 if self.kl is None or not weight else weight * self.kl
@@ -124,13 +128,46 @@ def _regularised(
     entropy_weight: float,
 ) -> list[Loss]:
     by_token = recipe.average_over == "tokens"
-    total = sum(sum(seen.visits) if by_token else seen.turns for seen in batch)
+    turns: Counter[object] = Counter()
+    for seen in batch:
+        turns[seen.question] += seen.turns
+    # Below a power of 1, a rare prompt counts for more than its share of the turns.
+    weights = [turns[seen.question] ** (recipe.visit_power - 1) for seen in batch]
+    total = sum(
+        weight * (sum(seen.visits) if by_token else seen.turns)
+        for seen, weight in zip(batch, weights, strict=True)
+    )
 
-    def loss(seen: Experience, scores: Scores) -> Tensor:
-        bonus = entropy_weight * scores.entropy - scores.penalty(recipe.kl_weight)
-        return -(gain(seen, scores.log_p) + seen.turns * bonus) / total
+    def loss(seen: Experience, weight: float, surprise: float | None, scores: Scores) -> Tensor:
+        entropy = scores.entropy if surprise is None else surprise * scores.log_p.sum()
+        bonus = entropy_weight * entropy - scores.penalty(recipe.kl_weight)
+        if scores.anchor_kl is not None:
+            bonus = bonus - recipe.anchor_weight * scores.anchor_kl
+        return -(gain(seen, scores.log_p) + seen.turns * bonus) * weight / total
 
-    return [partial(loss, seen) for seen in batch]
+    by_move = recipe.mode == "reply" and recipe.entropy_over == "moves"
+    surprises = move_surprises(batch) if by_move else [None] * len(batch)
+    return [partial(loss, *each) for each in zip(batch, weights, surprises, strict=True)]
+
+
+def move_surprises(batch: Sequence[Experience]) -> list[float]:
+    """For each reply, how much rarer its move was than its prompt's moves on average, in nats.
+
+    As an advantage it gives the gradient of the entropy of the moves. Unlike the entropy of the
+    tokens, that pays nothing for a reply that is invalid, or only worded differently.
+    """
+    counts: dict[object, Counter[str]] = defaultdict(Counter)
+    for seen in batch:
+        if seen.move is not None:
+            counts[seen.question][seen.move] += seen.turns
+    means = {
+        question: sum(count * math.log(count) for count in own.values()) / own.total()
+        for question, own in counts.items()
+    }
+    return [
+        0.0 if s.move is None else means[s.question] - math.log(counts[s.question][s.move])
+        for s in batch
+    ]
 
 
 def _tensor(values: Sequence[float] | None) -> Tensor:

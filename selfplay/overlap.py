@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
-import torch
-
 from arena.cast import Cast
 from arena.records import Match
 from selfplay.experience import Experience
@@ -40,12 +38,10 @@ class Pipeline:
         self._thread.shutdown(wait=False, cancel_futures=True)
 
 
-@torch.no_grad()
 def bring_up_to_date(rescorer: Rescorer, batch: Sequence[Experience], cap: float) -> None:
     """Weigh what older weights played so that it stands for the present ones."""
-    for scored in rescorer.score(batch):
-        for at, scores in scored:
-            reweigh(batch[at], scores.log_p.tolist(), cap)
+    for seen, log_p in zip(batch, rescorer.log_probabilities(batch), strict=True):
+        reweigh(seen, log_p, cap)
 
 
 def reweigh(seen: Experience, log_p: list[float], cap: float) -> None:

@@ -16,8 +16,8 @@ from agents import Decision, Reply
 from agents.local.building import ModeAgent, RoleAgent, mode_agent
 from agents.local.choosing import ChoosingAgent
 from agents.local.model import load_model
-from agents.local.packing import Continuation
-from agents.local.settings import LocalModel, adapter_name
+from agents.local.packing import Continuation, Tokens
+from agents.local.settings import ADAPTER_FILE, PROMPT_CACHE_MB, LocalModel, adapter_name
 from games import InputError
 from games.specs import validate
 from selfplay.recipe import Recipe
@@ -25,6 +25,8 @@ from selfplay.recipe import Recipe
 Expected = tuple[str, str, tuple[str, ...]]
 """A game's rules, a turn's text and its legal moves."""
 
+_ADAPTED_PROMPT_TOKENS = int(__import__("os").environ.get("LEAD", 2))
+"""An answer adapter acts on so many tokens at the end of the prompt. Each adds to a step's work."""
 _AGENT_OPTIONS = {"model", "mode", "system", "max_tokens", "batch_size", "device", "dtype"}
 
 
@@ -45,6 +47,11 @@ class Policy:
         low = {"auto": network.device.type == "cuda", "bfloat16": True}.get(recipe.dtype, False)
         self._autocasts = low and not recipe.lora_rank
         self.adapted = self._add_adapters(len(roles)) if recipe.lora_rank else None
+        self._invocation: Tokens = ()
+        if self.adapted and recipe.adapter == "answer":
+            self._invocation = self.model.prompt_ending(_ADAPTED_PROMPT_TOKENS)
+        if self._invocation or (self.adapted and recipe.prompt_cache_mb):
+            self.model.use_prompt_cache(self._invocation, recipe.prompt_cache_mb or PROMPT_CACHE_MB)
         named = network.named_parameters()
         self.weights = [w for name, w in named if "lora_" in name or not recipe.lora_rank]
         self._agent = (RoleAgent if roles else mode_agent)(self.model, self.settings)
@@ -102,6 +109,11 @@ class Policy:
             self.model.tokenizer.save_pretrained(folder)
         else:
             self.adapted.save_pretrained(folder, save_embedding_layers=False)
+            for file in folder.rglob(ADAPTER_FILE) if self._invocation else ():
+                # The prompt cache decides here where the adapter acts. Elsewhere peft must.
+                config = peft.PeftConfig.from_pretrained(file.parent)
+                config.alora_invocation_tokens = list(self._invocation)
+                config.save_pretrained(file.parent)
             (folder / "README.md").unlink(missing_ok=True)  # An empty model card.
         self.settings.remember(folder)
 

@@ -8,7 +8,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
+import games
 from agents.local.settings import Precision
+from agents.registry import parse_spec
 from arena.placement import Placement
 from arena.toml_file import read_toml
 from games import InputError
@@ -50,6 +52,8 @@ class Recipe(Placement):
     games: Mix
     steps: int = Field(50, ge=1)
     matches_per_step: int = Field(1024, ge=1, le=1_000_000)
+    prompts_per_step: int | None = Field(None, ge=1)
+    turns_per_prompt: int = Field(256, ge=1)
     group_size: int = Field(1, ge=1)
     max_turns: int = Field(10_000, ge=1)
     opponents: Mix = Field(default_factory=lambda: {"self": 1.0})
@@ -68,12 +72,17 @@ class Recipe(Placement):
     gae_lambda: float = Field(1.0, ge=0, le=1)
     normalise_by_game: bool = False
     keep_groups: float = Field(1.0, gt=0, le=1)
+    scale_returns: bool = False
     reward_scale: float = Field(1.0, gt=0)
 
     objective: str = "mirror"
     entropy_start: float = Field(0.0, ge=0)
     entropy_end: float = Field(0.0, ge=0)
+    entropy_over: Literal["tokens", "moves"] = "tokens"
     kl_weight: float = Field(0.0, ge=0)
+    anchor_weight: float = Field(0.0, ge=0)
+    anchor_rate: float = Field(0.1, gt=0, le=1)
+    visit_power: float = Field(1.0, ge=0, le=1)
     average_over: Literal["turns", "tokens"] = "turns"
     ratio: Literal["token", "turn"] = "token"
     clip_below: float = Field(0.2, gt=0, lt=1)
@@ -82,11 +91,15 @@ class Recipe(Placement):
     optimism: float = Field(1.0, ge=0)
     carry_over: float = Field(0.8, ge=0, le=1)
 
+    adapter: Literal["lora", "answer"] = "lora"
+    prompt_cache_mb: int = Field(0, ge=0, le=1_000_000)
+    whitening: float = Field(0.0, ge=0)
     lora_rank: int = Field(16, ge=0)
     lora_alpha: float = Field(32, gt=0)
     lora_layers: int | None = Field(None, ge=1)
     adapter_per_role: bool = False
     updates_per_step: int = Field(3, ge=1)
+    minibatch_prompts: int | None = Field(None, ge=1)
     learning_rate: float = Field(3e-4, gt=0)
     warmup_updates: int = Field(5, ge=0)
     decay: Literal["linear", "cosine", "none"] = "linear"
@@ -123,6 +136,8 @@ class Recipe(Placement):
             raise ValueError("adapter_per_role needs a lora_rank above 0")
         if self.objective == "mirror" and self.mode == "reply":
             raise ValueError("mirror needs every move's probability, which only mode choose gives")
+        if self.objective == "mirror" and self.anchor_weight:
+            raise ValueError("mirror damps its steps in its own way, so it needs anchor_weight=0")
         if self.mode == "choose" and self.temperature != 1:
             raise ValueError("temperature is for mode reply; mode choose trains its exact policy")
         if bool(self.entropy_start) != bool(self.entropy_end):
@@ -134,6 +149,11 @@ class Recipe(Placement):
                 "max_staleness lets workers play ahead, so it needs --workers 2 or more"
             )
         return self
+
+    @property
+    def entropy_has_gradient(self) -> bool:
+        """Whether the loss uses the entropy of a reply's tokens."""
+        return bool(self.entropy_start) and self.entropy_over == "tokens"
 
     def is_checkpoint(self, step: int) -> bool:
         return step % self.checkpoint_every == 0 or step == self.steps
@@ -152,7 +172,8 @@ class Recipe(Placement):
     def identity(self) -> dict[str, Any]:
         """The settings that a continued run must keep. The others are how it fits a machine."""
         free = {"description", "device", "batch_size", "batch_tokens", "gradient_checkpointing"}
-        return self.model_dump(mode="json", exclude={*free, "learners", *Placement.model_fields})
+        free |= {"prompt_cache_mb", "learners", *Placement.model_fields}
+        return self.model_dump(mode="json", exclude=free)
 
 
 def recipes() -> dict[str, str]:
@@ -166,7 +187,28 @@ def load_recipe(source: str | Path, overrides: Mapping[str, Any]) -> Recipe:
         if str(source) not in recipes():
             raise unknown("recipe", str(source), recipes())
         path = _SHIPPED / f"{source}.toml"
-    return validate(Recipe, {**read_toml(path), **overrides}, f"recipe {source}")
+    keys = read_toml(path)
+    if not isinstance(for_replies := keys.pop("reply", {}), dict):
+        raise InputError(f"recipe {source}: reply must be a table of the keys for reply mode")
+    if {**keys, **overrides}.get("mode") == "reply":
+        keys |= for_replies
+    if "games" not in {**keys, **overrides}:
+        raise InputError(f"recipe {source} names no game; give one with --game, or as `games`")
+    recipe = validate(Recipe, {**keys, **overrides}, f"recipe {source}")
+    if "games" in overrides and "baselines" not in overrides:
+        return recipe.model_copy(update={"baselines": _fitting_baselines(recipe)})
+    return recipe
+
+
+def _fitting_baselines(recipe: Recipe) -> tuple[str, ...]:
+    """A recipe's baselines were chosen for its own games. These can play some of the given ones."""
+    played = [games.info(spec) for spec in (*recipe.games, *recipe.held_out)]
+    fitting = tuple(
+        spec
+        for spec in recipe.baselines
+        if not all(parse_spec(spec).settings.refusal(game) for game in played)
+    )
+    return ("random",) if recipe.baselines and not fitting else fitting
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:

@@ -35,21 +35,31 @@ class Rescorer:
         if recipe.gradient_checkpointing:
             network.activation_checkpointing_enable({"use_reentrant": False})
 
-    def score(self, batch: Sequence[Experience]) -> Iterator[list[tuple[int, Scores]]]:
-        """Each piece's position and scores, a micro-batch at a time, with gradients."""
+    def score(
+        self, batch: Sequence[Experience], watch_kl: bool = False
+    ) -> Iterator[list[tuple[int, Scores]]]:
+        """Each piece's position and scores, a micro-batch at a time, with gradients.
+
+        KL from the starting model takes a second pass. If it is only watched, a sample will do.
+        """
         for role in dict.fromkeys(seen.role for seen in batch):
             agent, positions = self._policy.member(role), defaultdict(list)
             for at, seen in enumerate(batch):
                 if seen.role == role:
                     positions[self._item(agent, seen)].append(at)
-            references = self._reference(agent.scorer, self._compared(list(positions)))
+            references = self._reference(agent.scorer, self._compared(list(positions), watch_kl))
             with self._checkpointing():
                 for pack in self._log_probabilities(agent.scorer, list(positions)):
                     yield [
-                        (at, Scores(log_p, entropy, _kl(log_p, references.get(item), item)))
+                        (at, _scores(batch[at], log_p, entropy, references.get(item)))
                         for item, (log_p, entropy) in pack.items()
                         for at in positions[item]
                     ]
+
+    @torch.no_grad()
+    def log_probabilities(self, batch: Sequence[Experience]) -> list[list[float]]:
+        found = {at: s.log_p.tolist() for scored in self.score(batch) for at, s in scored}
+        return [found[at] for at in range(len(batch))]
 
     def _item(self, agent: ModeAgent, seen: Experience) -> Any:
         if isinstance(agent, ChoosingAgent):
@@ -62,32 +72,28 @@ class Rescorer:
         self, scorer: Scorer, items: list[Any]
     ) -> Iterator[dict[Any, tuple[Tensor, Tensor]]]:
         """With each item's entropy."""
-        chooses = self._recipe.mode == "choose"
-        packs: Iterator[dict[Any, Tensor]] = (scorer.score if chooses else scorer.reply_logits)(
-            items
+        recipe = self._recipe
+        packs: Iterator[dict[Any, Any]] = (
+            scorer.score(items)
+            if recipe.mode == "choose"
+            else scorer.score_replies(items, recipe.temperature, recipe.entropy_has_gradient)
         )
         while True:
             with self._policy.precision():  # Not round the yield: backward must run outside it.
                 pack = next(packs, None)
             if pack is None:
                 return
-            scored = {}
-            for item, found in pack.items():
-                every = (
-                    found if chooses else (found.float() / self._recipe.temperature).log_softmax(1)
-                )
-                own = every if chooses else every[range(len(every)), list(item.written)]
-                # Over a whole vocabulary, a gradient that no loss uses is dear.
-                every = every if self._recipe.entropy_start else every.detach()
-                scored[item] = own, -torch.linalg.vecdot(every.exp(), every).sum()
-            yield scored
+            if recipe.mode == "choose":
+                yield {i: (log_p, -(log_p.exp() @ log_p)) for i, log_p in pack.items()}
+            else:
+                yield {i: (log_p, entropies.sum()) for i, (log_p, entropies) in pack.items()}
 
-    def _compared(self, items: list[Any]) -> list[Any]:
-        """KL takes a second pass through the model. If it is only watched, a sample will do."""
-        if self._policy.adapted is None and self._frozen is None:
+    def _compared(self, items: list[Any], watch_kl: bool) -> list[Any]:
+        if self._recipe.kl_weight:
+            return items
+        if not watch_kl or self._policy.adapted is None:
             return []
-        most = _KL_SAMPLE[self._recipe.mode]
-        return items if self._recipe.kl_weight else items[:: math.ceil(len(items) / most)]
+        return items[:: math.ceil(len(items) / _KL_SAMPLE[self._recipe.mode])]
 
     @torch.no_grad()
     def _reference(self, scorer: Scorer, items: list[Any]) -> dict[Any, Tensor]:
@@ -120,10 +126,15 @@ class Rescorer:
                 layer.training = False
 
 
-def _kl(log_p: Tensor, reference: Tensor | None, item: Any) -> Tensor | None:
+def _scores(seen: Experience, log_p: Tensor, entropy: Tensor, start: Tensor | None) -> Scores:
+    anchored = None if seen.anchored is None else log_p.new_tensor(seen.anchored)
+    return Scores(log_p, entropy, _kl(seen, log_p, start), _kl(seen, log_p, anchored))
+
+
+def _kl(seen: Experience, log_p: Tensor, reference: Tensor | None) -> Tensor | None:
     if reference is None:
         return None
     gap = reference - log_p
-    if isinstance(item, Continuation):  # From the sampled tokens: unbiased, and never negative.
+    if seen.tokens:  # From the sampled tokens: unbiased, and never negative.
         return (gap.clamp(max=20).expm1() - gap).sum()
     return -(log_p.exp() * gap).sum()

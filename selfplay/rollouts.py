@@ -40,13 +40,15 @@ class Rollouts:
                 found += Referee(Fixture(game.spec, 0, seed, ("",) * game.players), Limits()).roles
         return sorted(set(found))
 
-    def line_up(self, policy: Policy, run: Run, expected: list[Expected], step: int) -> Lineup:
+    def line_up(
+        self, policy: Policy, run: Run, expected: list[Expected], matches: int, step: int
+    ) -> Lineup:
         recipe, rng = self.recipe, Random(digest(self.recipe.seed, "rollouts", step))
         past = [self._past(run, rng)] if _POOL in recipe.opponents else []
         names = {**self._names, _SELF: LEARNER, _POOL: past[0].name if past else ""}
         # Training deals come after the evaluation's, so that the two never share one.
-        deals = recipe.matches_per_step // recipe.group_size
-        first = recipe.evaluation_deals + (step - 1) * deals
+        first = recipe.evaluation_deals + (step - 1) * recipe.matches_per_step // recipe.group_size
+        deals = matches // recipe.group_size
         played = rng.choices(self.games, list(recipe.games.values()), k=deals)
         against = rng.choices(list(recipe.opponents), list(recipe.opponents.values()), k=deals)
         fixtures = []

@@ -1,9 +1,10 @@
 """The training loop: play, estimate advantages, fit, and now and then evaluate and save."""
 
+import gc
 import re
 from collections import Counter
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,9 +27,11 @@ from selfplay.overlap import Pipeline, bring_up_to_date
 from selfplay.policy import Policy
 from selfplay.recipe import Recipe
 from selfplay.rollouts import Rollouts
+from selfplay.step_size import StepSize
+from selfplay.survey import random_matches, return_deviations
 from selfplay.trajectories import LEARNER, trajectories
 from selfplay.values import ValueHead
-from selfplay.warm_start import read_examples, warm_up
+from selfplay.warm_start import read_examples, warm_up, whiten
 from selfplay.watching import Watcher, advantages_by_match, describe_play
 
 Progress = Callable[[int, int, dict[str, float]], None]
@@ -40,7 +43,7 @@ _FREQUENT = 8
 def run_training(recipe: Recipe, out: Path, progress: Progress) -> dict[str, float]:
     """Train, or continue the run in `out`. Returns the last value of every metric."""
     trainer = _Trainer(recipe)
-    with RunWriter(out) as run, trainer.cast, closing(trainer.pipeline):
+    with RunWriter(out) as run, trainer.cast, closing(trainer.pipeline), _rare_collections():
         try:
             trainer.train(run, progress)
         except (RuntimeError, MemoryError) as error:
@@ -64,6 +67,13 @@ class _Trainer:
         self.others = _distinct([*self.evaluation.entrants, *self.rollouts.entrants])
         self.cast.enter(self.others)
         self.pipeline = Pipeline(recipe, self.cast)
+        needs_survey = recipe.scale_returns or recipe.whitening or recipe.prompts_per_step
+        self.survey = random_matches(recipe) if needs_survey else []
+        deviations = return_deviations(self.survey) if recipe.scale_returns else {}
+        self.scales = {
+            g.spec: recipe.reward_scale / deviations.get(g.spec, 1) for g in self.rollouts.games
+        }
+        self.size = StepSize(recipe, self.survey)
         self.memory: dict[str, Any] = {
             "estimator": {},
             "objective": {},
@@ -75,15 +85,18 @@ class _Trainer:
         recipe = self.recipe
         self.check_same_run(run)
         done = max(checkpoints.steps(run.folder), default=-1)
-        examples = read_examples(recipe) if done < 1 else []
+        examples = read_examples(recipe, self.size.matches) if done < 1 else []
         policy = Policy(recipe, self.rollouts.roles() if recipe.adapter_per_role else ())
         self.enter(run)
         with closing(_learner(policy)) as learner, closing(Watcher(run, done + 1)) as watcher:
             if done >= 0:
                 self.memory = checkpoints.restore(run.folder, done, learner)
+                self.size.load_state_dict(self.memory.pop("size", self.size.state_dict()))
             run.drop_after(done)
             for step in range(done + 1, recipe.steps + 1):
                 if step == 1:
+                    if recipe.whitening and recipe.lora_rank:
+                        whiten(learner, self.survey)
                     warm_up(learner, examples)
                 # Step 0 only measures the untrained model.
                 metrics = self.step(step, learner, run) if step else {}
@@ -92,14 +105,17 @@ class _Trainer:
                         metrics |= self.evaluation.measure(policy, step, run, self.cast)
                 watcher.record(step, metrics)
                 if recipe.is_checkpoint(step):
-                    checkpoints.save(run.folder, step, learner, self.memory)
+                    checkpoints.save(
+                        run.folder, step, learner, self.memory | {"size": self.size.state_dict()}
+                    )
                 progress(step, recipe.steps, metrics)
         checkpoints.publish_final(run.folder, recipe.steps)
 
     def step(self, step: int, learner: Learner, run: RunWriter) -> dict[str, float]:
         recipe, policy, memory = self.recipe, learner.policy, self.memory
-        line_up = partial(self.rollouts.line_up, policy, run, memory["frequent"])
+        line_up = partial(self.rollouts.line_up, policy, run, memory["frequent"], self.size.matches)
         matches, staleness = self.pipeline.matches(step, line_up)
+        self.size.observe(matches)
         batch = trajectories(matches, recipe)
         rules = {game.spec: game.rules for game in self.rollouts.games}
         asked = Counter(
@@ -118,9 +134,9 @@ class _Trainer:
         metrics = describe_play(matches, batch, advantages, name_games=len(rules) > 1)
 
         kept, advantages = refine(batch, advantages, recipe)
-        experience = gather(
-            kept, advantages, recipe.reward_scale, recipe.adapter_per_role, staleness > 0
-        )
+        stale = bool(staleness or recipe.minibatch_prompts)
+        experience = gather(kept, advantages, self.scales, recipe.adapter_per_role, stale)
+        metrics |= {"matches": len(matches), "prompts": len({seen.question for seen in experience})}
         if not experience:
             reason = matches[0].reason or "no turn offered a choice"
             raise Stopped(f"step {step} has nothing to learn from: {reason}")
@@ -162,6 +178,17 @@ def _learner(policy: Policy) -> Learner:
     from selfplay.learner_group import LearnerGroup
 
     return LearnerGroup(policy)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A step's records hold no cycles, yet Python would search them, and torch, again and again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _is_out_of_memory(error: Exception) -> bool:

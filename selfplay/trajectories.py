@@ -11,6 +11,8 @@ LEARNER = "policy"
 
 @dataclass(slots=True)
 class Trajectory:
+    """What one seat did and earned in one match."""
+
     game: str
     deal: int
     role: str
@@ -21,17 +23,23 @@ class Trajectory:
     turns: Sequence[Turn] = ()
     values: Sequence[Sequence[float]] = ()
     """For estimators that ask for them: each turn's learned value before each of its tokens."""
+    seat: int | None = None
+    match_id: str | None = None
 
     @property
-    def group(self) -> tuple[str, int, str]:
-        """Shared by the rollouts that faced the same luck in the same role."""
-        return self.game, self.deal, self.role
+    def group(self) -> tuple[str, int, int | str]:
+        """Shared by the rollouts that faced the same luck in the same seat.
+
+        Two seats of a match may share a role's name, and must not be each other's baseline.
+        """
+        return self.game, self.deal, self.role if self.seat is None else self.seat
 
 
 def trajectories(matches: Iterable[Match], recipe: Recipe) -> list[Trajectory]:
     """The learner's seats, in schedule order."""
     found = []
     for match in matches:
+        match_id = match.id
         for seat, payoff in enumerate(match.returns):
             if match.seats[seat] != LEARNER:
                 continue
@@ -41,7 +49,9 @@ def trajectories(matches: Iterable[Match], recipe: Recipe) -> list[Trajectory]:
                 bonuses[-1] += recipe.forfeit_returns[seat != match.offender] - payoff
             rewards = [turn.reward + bonus for turn, bonus in zip(turns, bonuses, strict=True)]
             role, shaped = match.roles[seat], payoff + sum(bonuses)
-            found.append(Trajectory(match.game, match.deal, role, shaped, rewards, turns))
+            found.append(
+                Trajectory(match.game, match.deal, role, shaped, rewards, turns, (), seat, match_id)
+            )
     return found
 
 

@@ -22,9 +22,11 @@ from selfplay.recipe import Recipe
 Example = tuple[str, str, Turn]
 """A game's rules, a role and a turn."""
 
+_TURNS_TO_WHITEN = int(__import__("os").environ.get("WT", 256))
 
-def read_examples(recipe: Recipe) -> list[Example]:
-    """From the run `warm_start`; or without one, from matches that the teacher plays now."""
+
+def read_examples(recipe: Recipe, matches: int) -> list[Example]:
+    """From the run `warm_start`; or without one, from `matches` that the teacher plays now."""
     teacher = recipe.warm_start_agent
     if recipe.warm_start is not None:
         with open_run(recipe.warm_start) as run:
@@ -38,19 +40,31 @@ def read_examples(recipe: Recipe) -> list[Example]:
     for info in infos.values():
         entrant.check(info)
         # Negative deals are in neither training nor evaluation.
-        deals = range(-recipe.matches_per_step, 0)
+        deals = range(-matches, 0)
         fixtures += schedule.fixtures(info.spec, [(teacher,) * info.players], deals, recipe.seed)
     return _examples(play_in_order(fixtures, {teacher: entrant.build()}), infos, teacher, recipe)
 
 
 def warm_up(learner: Learner, examples: list[Example]) -> None:
     recipe, rng = learner.recipe, Random(learner.recipe.seed)
-    plain = recipe.model_copy(update={"kl_weight": 0.0, "average_over": "tokens"})
+    plain = recipe.model_copy(update={"kl_weight": 0.0, "average_over": "tokens", "visit_power": 1})
     for _ in range(recipe.warm_start_updates if examples else 0):
         drawn = rng.choices(examples, k=recipe.warm_start_turns)
         batch = [_experience(learner.policy, *example) for example in drawn]
         # The policy gradient with every advantage at 1 is the likelihood's.
-        learner.updates(batch, reinforce(batch, plain, 0.0, {}), [recipe.learning_rate])
+        part = list(zip(batch, reinforce(batch, plain, 0.0, {}), strict=True))
+        learner.updates([part], [recipe.learning_rate], anchored=False)
+
+
+def whiten(learner: Learner, survey: list[Match]) -> None:
+    """Whiten the adapters' inputs, on a sample of the distinct turns of random play."""
+    recipe, infos = learner.recipe, {m.game: games.info(m.game) for m in survey}
+    distinct = {
+        (rules, role, turn.observation, turn.move if recipe.mode == "reply" else None): turn
+        for rules, role, turn in _examples(survey, infos, None, recipe)
+    }
+    drawn = Random(recipe.seed).sample(list(distinct), min(len(distinct), _TURNS_TO_WHITEN))
+    learner.whiten([_experience(learner.policy, *key[:2], distinct[key]) for key in drawn])
 
 
 def _examples(

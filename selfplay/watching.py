@@ -14,6 +14,7 @@ from selfplay.estimators import Batch
 from selfplay.trajectories import LEARNER
 
 _COLLAPSED_ENTROPY, _MOSTLY_INVALID = 0.02, 0.9
+_ON_PROGRESS_LINE = ("return/", "entropy", "invalid rate", "exploitability")
 _log = logging.getLogger("selfplay")
 
 
@@ -52,6 +53,22 @@ def advantages_by_match(
         if id(turn) in wanted
     }
     return {match.id: [found.get(id(turn)) for turn in match.turns] for match in matches}
+
+
+class ProgressLine:
+    """The latest of a few metrics. One from an earlier step says which step that was."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, tuple[float, int]] = {}
+
+    def after(self, step: int, metrics: dict[str, float]) -> str:
+        for name, value in metrics.items():
+            if name.startswith(_ON_PROGRESS_LINE):
+                self._latest[name] = value, step
+        return ", ".join(
+            f"{name} {value:.3f}" + ("" if measured == step else f" (at step {measured})")
+            for name, (value, measured) in sorted(self._latest.items())
+        )
 
 
 class Watcher:

@@ -286,6 +286,7 @@ def test_every_shipped_recipe_runs_with_a_small_model(tiny_model, tmp_path, name
         "max_turns": 6,
         "warm_start_updates": 1,
     }
+    small |= {"games": "pig"} if name == "rae" else {}
     final = selfplay.train(name, tmp_path, model=tiny_model, **small)
     assert math.isfinite(final["loss"])
     assert name in cli("recipes", command="selfplay").stdout
@@ -299,7 +300,10 @@ def test_every_shipped_recipe_runs_with_a_small_model(tiny_model, tmp_path, name
         (["kuhn", "--set", "steps=many"], "integer"),
         (["kuhn", "--set", "steps"], "key=value"),
         (["kuhn", "--set", "objective=miror"], "'mirror'"),
-        (["kuhn", "--set", "games=chess"], "nash cannot play"),
+        (["kuhn", "--game", "chess", "--set", "baselines=nash"], "nash cannot play"),
+        (["rae"], "--game"),
+        (["rae", "--game", "kuhn"], "'kuhn_poker'"),
+        (["rae", "--game", "pig", "--set", "objective=mirror"], "anchor_weight=0"),
         (["kuhn", "--set", "estimator=grpo"], "group_size"),
         (["kuhn", "--set", "mode=reply"], "mirror needs"),
         (["kuhn", "--set", "warm_start=nowhere"], "not a run"),

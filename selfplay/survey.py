@@ -1,0 +1,50 @@
+"""Random play before training: how large a game's returns are, and what its prompts look like."""
+
+import math
+from collections.abc import Sequence
+
+import games
+from agents import make
+from arena import schedule
+from arena.records import Match
+from arena.referee import Limits
+from arena.runner import play_in_order
+from selfplay.estimators import pooled
+from selfplay.recipe import Recipe
+
+_ENOUGH_TURNS, _MOST_MATCHES, _MATCHES_AT_ONCE = 4096, 1024, 16
+
+
+def random_matches(recipe: Recipe) -> list[Match]:
+    """A few thousand turns of each game. Negative deals are in neither training nor evaluation."""
+    players, limits, found = {"random": make("random")}, Limits(max_turns=recipe.max_turns), []
+    for game in map(games.info, recipe.games):
+        table, turns = ("random",) * game.players, 0
+        for last in range(0, -_MOST_MATCHES, -_MATCHES_AT_ONCE):
+            deals = range(last - _MATCHES_AT_ONCE, last)
+            fixtures = schedule.fixtures(game.spec, [table], deals, recipe.seed)
+            matches = play_in_order(fixtures, players, limits)
+            found += matches
+            if (turns := turns + sum(len(match.turns) for match in matches)) >= _ENOUGH_TURNS:
+                break
+    return found
+
+
+def return_deviations(matches: Sequence[Match]) -> dict[str, float]:
+    """For each game, the deviation of returns from their role's mean.
+
+    Where all returns were equal, half the range of the game's returns stands in for it.
+    """
+    deviations = {}
+    for game in dict.fromkeys(match.game for match in matches):
+        seats = [
+            (role, [payoff])
+            for match in matches
+            if match.game == game
+            for role, payoff in zip(match.roles, match.returns, strict=False)
+        ]
+        spreads = pooled([role for role, _ in seats], [payoff for _, payoff in seats])
+        variance = sum(spread.squares / spread.count for spread in spreads) / max(1, len(seats))
+        low, high = games.info(game).return_range
+        deviations[game] = math.sqrt(variance) if variance > 1e-12 else (high - low) / 2
+    return deviations

@@ -1,0 +1,86 @@
+"""Every estimator's mean gradient on two-seat matches has the sign of the exact one."""
+
+import math
+from statistics import fmean
+
+import pytest
+
+from arena.records import Fixture
+from arena.runner import play_in_order
+from selfplay.advantages import most_varied, spread_out
+from selfplay.estimators import ESTIMATORS
+from selfplay.recipe import Recipe
+from selfplay.trajectories import Trajectory, trajectories
+from tests.support import Bot, first_decision
+
+GROUP_SIZE = 2
+
+
+def play(game, chance, deals):
+    """Both seats play the first legal move with this chance."""
+    bot = Bot(lambda decision: decision.legal_moves[decision.rng.random() >= chance])
+    fixtures = [
+        Fixture(game, deal, deal, ("policy",) * 2, rollout=rollout)
+        for deal in range(deals)
+        for rollout in range(GROUP_SIZE)
+    ]
+    return play_in_order(fixtures, {"policy": bot})
+
+
+def exact_gradient(game, chance):
+    """Of a seat's return, by the logit of its own first move, while the other seat stays."""
+    first, second = first_decision(game).legal_moves
+    paid = {tuple(t.move for t in m.turns): m.returns[0] for m in play(game, 0.5, deals=30)}
+    value = {m: chance * paid[m, first] + (1 - chance) * paid[m, second] for m in (first, second)}
+    return chance * (1 - chance) * (value[first] - value[second])
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        ("stag_hunt,rounds=1", 0.85),
+        ("stag_hunt,rounds=1", 0.4),
+        ("prisoners_dilemma,rounds=1", 0.5),
+    ],
+    ids=str,
+)
+def played(request):
+    return *request.param, play(*request.param, deals=5000)
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_the_sign_of_the_gradient(played, name):
+    game, chance, matches = played
+    recipe = Recipe(games=game, group_size=GROUP_SIZE)
+    batch = trajectories(matches, recipe)
+    for own in batch:
+        own.values = [[1.0]]
+    advantages = spread_out(batch, ESTIMATORS[name].estimate(batch, recipe, {}))
+    gradient = fmean(
+        by_turn[0][0] * ((own.turns[0].move == own.turns[0].legal_moves[0]) - chance)
+        for own, by_turn in zip(batch, advantages, strict=True)
+    )
+    exact = exact_gradient(game, chance)
+    assert math.copysign(1, exact) * gradient > 0.01  # Over three times the noise.
+    if name in ("none", "rae", "mars", "rloo", "turn_gae", "hierarchical"):
+        assert gradient == pytest.approx(exact, abs=0.015)
+
+
+def test_rae_keeps_one_seat_out_of_the_others_baseline():
+    batch = [
+        Trajectory("g", deal, "player", payoff, [payoff], seat=seat, match_id=str(deal))
+        for deal, returns in enumerate([(1, 3), (0, 0)])
+        for seat, payoff in enumerate(returns)
+    ]
+    advantages = ESTIMATORS["rae"].estimate(batch, Recipe(games="g", baseline_decay=0.5), {})
+    assert advantages == [1, 3, -1.75, -1.75]
+
+
+def test_the_variance_filter_keeps_a_share_of_each_game():
+    batch = [
+        Trajectory(game, deal, "first", sign * stakes * deal, [], seat=0)
+        for game, stakes in (("high", 100), ("low", 1))
+        for deal in (1, 2)
+        for sign in (1, -1)
+    ]
+    assert most_varied(batch, 0.5) == [2, 3, 6, 7]
