@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from agents.thinking import NOT_JUST_MENTIONED, split_speech
+from agents.wording import DECORATION, DOUBT, RETRACTION, Mention
 
 _REACH = 400
 _EXPLICIT = re.compile(
@@ -19,39 +20,26 @@ _EXPLICIT = re.compile(
     | \\boxed\s?\{{ (?P<boxed>(?:[^{{}}]|\{{[^{{}}]{{0,{_REACH}}}+\}}){{0,{_REACH}}}+) \}}
     | ["'](?:final_)?(?:answer|move|action)["']\s{{0,9}}:\s{{0,9}}
         (?:"(?P<field>[^"\n]{{0,{_REACH}}}+)"|(?P<bare>'[^'\n]{{0,{_REACH}}}+'|[\w.-]{{1,40}}))
-    | (?:(?:^|(?<=[.!?]\ ))[\ \t>*_#`-]{{0,12}}(?:(?:my|the|best|chosen)\ )?|\b(?:my|final)\ )
-        (?:final\ )?(?:answer|move|action|choice|decision)
+    | (?:(?:^|(?<=[.!?]\ ))[\ \t>*_#`-]{{0,12}}(?:(?:my|the)\ )?|\b(?:my|final)\ )
+        (?:(?:final|best|chosen|correct)\ )?(?:answer|move|action|choice|decision)
         (?:[\ *_]{{0,4}}[:\uff1a]|(?<=answer)\ is\b:?) [*_]{{0,4}}\s{{0,20}}
         (?=(?P<labelled>[^\n]{{0,{_REACH}}}))
-    | \[(?P<bracketed>[^\[\]\n]{{1,{_REACH}}}+)\]
+    | (?<![a-z0-9_\]])\[(?P<bracketed>[^\[\]\n]{{1,{_REACH}}}+)\]
     """,
     re.IGNORECASE | re.VERBOSE | re.MULTILINE | re.DOTALL,
 )
 _LATEX_TEXT = re.compile(r"\\(?:boxed|text|textbf|texttt|mathrm|mathbf)\s?\{([^{}]*)\}")
-_DECORATION = " \t\r\n*_`$\"'\u201c\u201d\u2018\u2019"
-_STOPS = ".!?\u3002" + _DECORATION
+_STOPS = ".!?\u3002" + DECORATION
 _PAWN_OR_BISHOP = re.compile(r"bx[ac]\d", re.IGNORECASE)
 _MOVE_NUMBER = re.compile(r"^\d+\.+\s*(?=[A-Za-z]|0-0)")
 _COMMENTARY = re.compile(r"[.;!] | \(| [-\u2013\u2014] |,? because ")
-_SENTENCE_END = re.compile(r"[.!;\n]\s")
-_LINE_START = re.compile(r"(?:^|[\n:\uff1a])[\s*_`\"']*$")
-_COMMITMENT = re.compile(
-    r"\b(?:I|I['\u2019]ll|I will|I shall|I(?: am|['\u2019]m) going to|let['\u2019]s"
-    r"|(?:play|choose|pick|select|take|go with|go for|castle with|move is|choice is)"
-    r"(?: to| at| on| in)?(?: column| cell)?)$",
-    re.IGNORECASE,
-)
-_CONTINUATION = re.compile(r"(?:[ ,.]| and )+\d| (?:the|my|a|in a|whether)\b")
-_DOUBT = re.compile(
-    r"n['\u2019]t\b|\?|\b(?:not|no|never|cannot|neither|nor|avoid\w*|instead|rather|without|except"
-    r"|against|bad|worse|worst|wrong|mistake|blunder|loses?|risky|refuse|if|unless|or|maybe|could"
-    r"|might|they|their|opponent\w*)\b",
-    re.IGNORECASE,
-)
+_LIST_GAP = re.compile(r"\W*+(?:(?:and|or|\d+)\W++)?")
 
 
 @dataclass(frozen=True, slots=True)
 class Reading:
+    """What a reply was read as."""
+
     move: str | None
     answer: str | None = None
     """The explicit answer that was given, legal or not."""
@@ -66,12 +54,13 @@ def read_move(reply: str, legal: tuple[str, ...]) -> Reading:
     text = split_speech(reply or "")[1].strip()
     if not legal or not text:
         return Reading(None)
-    if len(text) <= _REACH and text.strip(_DECORATION) in legal:
-        return Reading(text.strip(_DECORATION))
+    if len(text) <= _REACH and text.strip(DECORATION) in legal:
+        return Reading(text.strip(DECORATION))
     if text in legal:
         return Reading(text)
-    if answers := list(_explicit_answers(text, legal)):
-        return _read_explicit(answers, legal)
+    found = list(_explicit_answers(text, legal))
+    if answer := _last_answer(found):
+        return _read_explicit(answer, found, legal)
     whole = _match(text, legal) if len(text) <= _REACH and not text.endswith("?") else None
     return Reading(whole or _move_in_prose(text, legal))
 
@@ -81,19 +70,43 @@ def _explicit_answers(text: str, legal: tuple[str, ...]) -> Iterator[re.Match[st
     while found := _EXPLICIT.search(text, position):
         position = found.end()
         # A move's own name may hold brackets or a label.
-        if found["labelled"] and _content(found).strip(_DECORATION) in legal:
+        if found["labelled"] and _content(found).strip(DECORATION) in legal:
             position = found.end("labelled")
         yield found
 
 
-def _read_explicit(answers: list[re.Match[str]], legal: tuple[str, ...]) -> Reading:
-    """The last answer. Brackets have other uses, so they only cast doubt on a firmer one."""
-    firm = next((found for found in reversed(answers) if not found["bracketed"]), answers[-1])
-    move = _explicit_move(firm, legal)
-    later = (_match(_content(found), legal) for found in answers if found.start() > firm.start())
-    if any(other not in (None, move) for other in later):
+def _last_answer(found: list[re.Match[str]]) -> re.Match[str] | None:
+    """Brackets also quote and list moves, so they count last, and only where they are played."""
+    if firm := [answer for answer in found if not answer["bracketed"]]:
+        return firm[-1]
+    for place, bracket in reversed(list(enumerate(found))):
+        if place and _are_listed(found[place - 1], bracket):
+            return None
+        mention, ends_reply = Mention.at(bracket), bracket.end() == len(bracket.string)
+        if mention.is_played or (ends_reply and mention.is_appended):
+            return bracket
+    return None
+
+
+def _are_listed(first: re.Match[str], second: re.Match[str]) -> bool:
+    adjacent = _LIST_GAP.fullmatch(first.string, first.end(), second.start())
+    return bool(adjacent) and _content(first) != _content(second)
+
+
+def _read_explicit(
+    answer: re.Match[str], found: list[re.Match[str]], legal: tuple[str, ...]
+) -> Reading:
+    """The move in `answer`, unless what follows takes it back or puts another forward."""
+    move = _explicit_move(answer, legal)
+    rest = answer.string[max(answer.end(), answer.end("labelled")) :]
+    rivals = {_content(later) for later in found if later.start() > answer.start()}
+    if move is not None:
+        rivals |= {m[0] for m in _mentions(legal).finditer(rest) if Mention.at(m).is_preferred}
+        if RETRACTION.search(rest):
+            return Reading(None)
+    if any(_match(rival, legal) not in (None, move) for rival in rivals):
         return Reading(None)
-    return Reading(move, _content(firm))
+    return Reading(move, _content(answer))
 
 
 def _content(found: re.Match[str]) -> str:
@@ -103,13 +116,14 @@ def _content(found: re.Match[str]) -> str:
 
 def _explicit_move(found: re.Match[str], legal: tuple[str, ...]) -> str | None:
     answer = _content(found)
-    if found["bracketed"] and _DOUBT.search(" ".join(_sentence_around(found, 20))):
+    if found["bracketed"] and Mention.at(found).is_doubted:
         return None
     move = _match(answer, legal)
     if move is None and found["labelled"]:
         head, *commentary = _COMMENTARY.split(answer, maxsplit=1)
         move = _match(head, legal)
-        if commentary and (_mentions(legal).search(commentary[0]) or _DOUBT.search(commentary[0])):
+        objections = (_mentions(legal), DOUBT, RETRACTION)
+        if commentary and any(pattern.search(commentary[0]) for pattern in objections):
             return None
     if move and found["tag"] and not found["closed"]:
         # Without its closing tag, the answer may be the start of a longer move.
@@ -119,7 +133,7 @@ def _explicit_move(found: re.Match[str], legal: tuple[str, ...]) -> str | None:
 
 def _match(answer: str, legal: tuple[str, ...]) -> str | None:
     """The move that `answer` spells: exactly, or else loosely if only one fits."""
-    plain = _LATEX_TEXT.sub(r"\1", answer).strip(_DECORATION)
+    plain = _LATEX_TEXT.sub(r"\1", answer).strip(DECORATION)
     bare = _MOVE_NUMBER.sub("", plain.rstrip(_STOPS))
     if exact := next((form for form in (answer, plain, bare) if form in legal), None):
         return exact
@@ -150,25 +164,22 @@ def _any_case(move: str) -> str:
 
 @lru_cache(maxsize=256)
 def _mentions(legal: tuple[str, ...]) -> re.Pattern[str]:
+    """Finds the moves' names as whole words, but not as an index such as `board[2]`."""
     names = "|".join(re.escape(move) for move in sorted(legal, key=len, reverse=True))
-    return re.compile(rf"(?<![\w-])(?<!\d[.,])(?:{names})(?![\w=-])", re.IGNORECASE)
+    return re.compile(rf"(?<![\w-])(?<!\d[.,])(?<![a-z\]]\[)(?:{names})(?![\w=-])", re.IGNORECASE)
 
 
 def _move_in_prose(text: str, legal: tuple[str, ...]) -> str | None:
     """The only move that is named, if the reply commits to it and casts no doubt on it."""
-    spellings, committed = set(), False
-    for mention in _mentions(legal).finditer(text):
-        before, after = _sentence_around(mention, 80)
-        if _CONTINUATION.match(after) or _DOUBT.search(f"{before} {after}"):
+    spellings, played_until = set(), None
+    for found in _mentions(legal).finditer(text):
+        mention = Mention.at(found)
+        if mention.is_doubted:
             return None
-        spellings.add(mention[0])
-        alone = _LINE_START.search(before) and not after.partition("\n")[0].strip(_STOPS)
-        committed = committed or bool(alone or _COMMITMENT.search(before.rstrip(_DECORATION)))
+        spellings.add(found[0])
+        if mention.is_played:
+            played_until = found.end()
+    if played_until is None or RETRACTION.search(text[played_until:]):
+        return None
     moves = {_match(spelling, legal) for spelling in spellings}
-    return moves.pop() if committed and len(moves) == 1 else None
-
-
-def _sentence_around(found: re.Match[str], reach: int) -> tuple[str, str]:
-    before = found.string[max(0, found.start() - reach) : found.start()]
-    after = found.string[found.end() : found.end() + 80]
-    return _SENTENCE_END.split(before)[-1], _SENTENCE_END.split(after)[0]
+    return moves.pop() if len(moves) == 1 else None

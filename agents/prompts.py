@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from agents.thinking import without_channels
 from agents.types import Decision
 
 Message = dict[str, str]
@@ -25,7 +26,8 @@ def reply_messages(decision: Decision, system: str | None = None) -> list[Messag
     parts = [decision.rules, decision.text, _task(decision)]
     messages = _opening(system, "\n\n".join(parts))
     for attempt in decision.refused:
-        messages.append({"role": "assistant", "content": attempt.reply.text or "(nothing)"})
+        written = without_channels(attempt.reply.text or "")
+        messages.append({"role": "assistant", "content": written or "(nothing)"})
         messages.append({"role": "user", "content": f"{attempt.problem}\n{_task(decision)}"})
     return messages
 

@@ -2,34 +2,71 @@
 
 import re
 
+_THINK = r"(?:\w{1,12}:)?(?:think|thinking|thought|reasoning|analysis|scratchpad)"
+_OTHER_TAGS = {
+    "[think]": "[/think]",  # Mistral
+    "<|channel>": "<channel|>",  # Gemma 4
+    "<unused94>": "<unused95>",  # MedGemma
+    "<|start_thinking|>": "<|end_thinking|>",  # Command
+    "<|begin_of_thought|>": "<|end_of_thought|>",  # OpenThinker
+    "<|inner_prefix|>": "<|inner_suffix|>",  # Apertus
+}
+"""Each opening tag that is not spelled like `<think>`, with its closing tag."""
+_ANY_OTHER_TAG = "|".join(map(re.escape, [*_OTHER_TAGS, *_OTHER_TAGS.values()]))
 _THINKING_TAG = re.compile(
-    r"[<\u25c1](/?)((?:\w{1,12}:)?(?:think|thinking|thought|reasoning|analysis|scratchpad))"
-    r" ?[>\u25b7]|\[(/?)(THINK)\]",
-    re.IGNORECASE,
+    rf"(?P<tag>[<\u25c1](?P<slash>/?)(?P<name>{_THINK}) ?[>\u25b7]|{_ANY_OTHER_TAG})",
+    re.IGNORECASE | re.ASCII,
 )
+# gpt-oss names a channel for each part of a reply, and only the final one is public.
+_CHANNEL = "<|channel|>"
+_FINAL_CHANNEL = re.compile(r"<\|channel\|>final(?: ?<\|constrain\|> ?\w+)?<\|message\|>")
+_FINAL_CHANNEL_WITHOUT_TAGS = "assistantfinal"
+_CHANNEL_TAG = re.compile(r"<\|channel\|?>|<channel\|>")
+_OPENING_AT_END = re.compile(
+    rf"(?:{_THINKING_TAG.pattern}(?:thought)?|<\|channel\|>analysis<\|message\|>)$",
+    _THINKING_TAG.flags,
+)
+_LONGEST_OPENING = 40
+
 # A tag that the reply only talks about, as in "I must use <say> tags", opens nothing.
 NOT_JUST_MENTIONED = r"(?!`|\ tags?\b|\ ?(?:and|\.\.\.)\ ?</)"
 _SAY_TAG = re.compile(rf"<say>{NOT_JUST_MENTIONED}|<(/)say>", re.IGNORECASE)
-_CHANNEL, _FINAL_CHANNEL = "<|channel|>", "<|channel|>final<|message|>"
 
 
-def without_thinking(reply: str) -> str:
-    """Drop closed blocks, all before a lone closing tag and all after an unclosed opening tag."""
-    if _CHANNEL in reply:
-        _, final, rest = reply.rpartition(_FINAL_CHANNEL)
-        reply = rest.partition("<|")[0] if final else ""
+def without_thinking(reply: str, prompt: str | None = None) -> str:
+    """Drop closed blocks, all before a lone closing tag and all after an unclosed opening tag.
+
+    The opening tag may be the end of `prompt`, where a chat template put it.
+    """
+    reply = _final_channel(opened_thinking(prompt) + reply)
     kept: list[str] = []
-    start, block = 0, None
+    start, awaited = 0, None
     for tag in _THINKING_TAG.finditer(reply):
-        closes, name = tag[1] or tag[3], (tag[2] or tag[4]).lower()
-        if block is None and closes:
+        closing = _closing_tag(tag)
+        if awaited is None and closing is None:
             kept, start = [], tag.end()
-        elif block is None:
+        elif awaited is None:
             kept.append(reply[start : tag.start()])
-            block = name
-        elif closes and name == block:
-            start, block = tag.end(), None
-    return "\n".join(kept if block else [*kept, reply[start:]])
+            awaited = closing
+        elif _spelling(tag) == awaited:
+            start, awaited = tag.end(), None
+    return "\n".join(kept if awaited else [*kept, reply[start:]])
+
+
+def opened_thinking(prompt: str | None) -> str:
+    """The tag with which `prompt` ends if it opens thinking, and else the empty string."""
+    # A tag further back is in the conversation's text, where anyone may have written it.
+    found = _OPENING_AT_END.search((prompt or "").rstrip()[-_LONGEST_OPENING:])
+    if found is None or (found["tag"] and _closing_tag(found) is None):
+        return ""
+    return found[0]
+
+
+def without_channels(reply: str) -> str:
+    """A reply that a chat template accepts as an earlier turn: channels are its own to write."""
+    if not _CHANNEL_TAG.search(reply):
+        return reply
+    return without_thinking(reply).strip()
 
 
 def split_speech(reply: str) -> tuple[str | None, str]:
@@ -46,3 +83,21 @@ def split_speech(reply: str) -> tuple[str | None, str]:
             rest.append(visible[start : opening.start()])
             start, opening = tag.end(), None
     return message, "\n".join([*rest, visible[start : opening.start() if opening else None]])
+
+
+def _final_channel(reply: str) -> str:
+    if _CHANNEL in reply:
+        _, *finals = _FINAL_CHANNEL.split(reply)
+        return finals[-1].partition("<|")[0] if finals else ""
+    return reply.rpartition(_FINAL_CHANNEL_WITHOUT_TAGS)[2]
+
+
+def _spelling(tag: re.Match[str]) -> str:
+    return (f"<{tag['slash']}{tag['name']}>" if tag["name"] else tag["tag"]).lower()
+
+
+def _closing_tag(tag: re.Match[str]) -> str | None:
+    """The tag that closes `tag`; None if it is a closing tag itself."""
+    if tag["name"] and not tag["slash"]:
+        return f"</{tag['name'].lower()}>"
+    return _OTHER_TAGS.get(_spelling(tag))

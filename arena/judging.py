@@ -7,12 +7,19 @@ from typing import Any
 
 from agents import Decision, Reply, Usage
 from agents.parsing import read_move
-from agents.thinking import split_speech, without_thinking
+from agents.thinking import opened_thinking, split_speech, without_thinking
 from games import GameInfo
+
+_ONLY_REASONING = (
+    "Your reply had reasoning but no content. If the answer was in it, the server's reasoning "
+    "parser does not fit the model."
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """What a reply plays and says, or else the problem with it in words for the agent."""
+
     move: str | None = None
     message: str | None = None
     problem: str | None = None
@@ -45,9 +52,15 @@ def _as_reply(answer: object, decision: Decision) -> Reply:
 def judge(reply: Reply, decision: Decision) -> Verdict:
     if reply.cut_off:
         return Verdict(problem="Your reply was cut off at the length limit. Be briefer.")
+    text = without_thinking(reply.text or "", reply.prompt)
+    if reply.move is None and reply.message is None and not text.strip():
+        if reply.reasoning and not (reply.text or "").strip():
+            return Verdict(problem=_ONLY_REASONING)
+        if opened_thinking(reply.prompt):
+            return Verdict(problem="Your reply was all thinking. Close it, and then answer.")
     message = None
     if decision.talk:
-        said = split_speech(reply.text or "")[0] if reply.message is None else reply.message
+        said = split_speech(text)[0] if reply.message is None else reply.message
         if said is None and reply.move is None:
             return Verdict(problem="Your reply had no message between <say> and </say>.")
         message = without_thinking(said or "").strip()
@@ -55,7 +68,7 @@ def judge(reply: Reply, decision: Decision) -> Verdict:
         return Verdict(None, message)
     move = answer = reply.move
     if move not in decision.legal_moves:
-        reading = read_move(reply.text or "" if move is None else move, decision.legal_moves)
+        reading = read_move(text if move is None else move, decision.legal_moves)
         move, answer = reading.move, reading.answer or answer
     if move is not None:
         return Verdict(move, message)

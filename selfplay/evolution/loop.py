@@ -11,6 +11,7 @@ from random import Random
 from typing import Any
 
 from agents import Reply
+from agents.thinking import opened_thinking
 from arena import schedule
 from arena.asking import Writer
 from arena.cast import Cast
@@ -194,4 +195,4 @@ def _memory_of(record: dict[str, Any]) -> list[Insight]:
 
 
 def _whole(reply: Reply | None) -> str:
-    return "" if reply is None or reply.cut_off else reply.written
+    return "" if reply is None or reply.cut_off else opened_thinking(reply.prompt) + reply.written
