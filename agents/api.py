@@ -12,12 +12,14 @@ from agents.types import Agent
 from games import InputError
 from games.specs import literal
 
-_DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
+DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
 _ASSUMED_REPLY_TOKENS = 1000
 _SAMPLING = {"temperature", "top_p", "max_tokens", "max_completion_tokens", "reasoning_effort"}
 
 
 class ApiModel(ModelSettings):
+    """The options of an `openai:` agent."""
+
     operational = frozenset(
         {"api_key_env", "price_in", "price_out", "timeout", "concurrency", "max_retries"}
     )
@@ -66,7 +68,7 @@ class ApiModel(ModelSettings):
         return self
 
     def build(self) -> Agent:
-        variable = self.api_key_env or _DEFAULT_KEY_VARIABLE
+        variable = self.api_key_env or DEFAULT_KEY_VARIABLE
         key = os.environ.get(variable, "").strip()
         # A local server needs no key.
         if not key and (self.api_key_env or not self.base_url):

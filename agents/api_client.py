@@ -1,32 +1,33 @@
-"""One chat completion a decision, and the sorting of whatever goes wrong with it."""
+"""One chat completion a decision: the request, and the reply in its response."""
 
 import asyncio
-import re
+import ipaddress
+import logging
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import openai
 
-from agents.api import ApiModel
+from agents.api import DEFAULT_KEY_VARIABLE, ApiModel
+from agents.api_errors import LONGEST_QUOTE, CutOff, no_choices_error, status_error
 from agents.prompts import as_text, estimate_tokens, reply_messages
-from agents.types import ContextOverflow, Decision, Reply, ServerFault, Usage
-from games import InputError
+from agents.types import Decision, Filtered, Reply, ServerFault, Usage
+from agents.usage import billed_tokens
 
-_OVERFLOW = re.compile(
-    r"context[ _-]?(length|window|size|limit)|maximum (model )?length|max_model_len"
-    r"|(prompt|input) is too long|too many tokens",
-    re.IGNORECASE,
-)
-_OUT_OF_CREDIT = re.compile(r"insufficient_quota")
-_REFUSED_PROMPT = re.compile(r"content[ _](filter|policy)|invalid_prompt|moderation", re.IGNORECASE)
-_PASSING_STATUSES = (408, 409, 425, 429)
+# Finish reasons. Gemini adds a cause after a colon.
+_CUT_OFF = {"length", "max_tokens", "model_length"}
+_FILTERED = {"content_filter", "safety", "recitation", "prohibited_content", "sensitive"}
+_BROKEN_OFF = {"error", "abort", "aborted", "insufficient_system_resource", "network_error"}
 _SHORTEST_SECRET = 8
+
+_log = logging.getLogger("agents")
 
 
 class ApiAgent:
+    """A model behind an OpenAI-compatible server."""
+
     def __init__(self, settings: ApiModel, key: str) -> None:
         self.concurrency = settings.concurrency
         self.rate_channel = (
@@ -38,10 +39,13 @@ class ApiAgent:
         self.max_retries = settings.max_retries
         self._settings = settings
         self._key = key
+        self._options = {**settings.sampling(), **settings.extra}
         # The runner does the retrying: it knows when a run is stopping.
         self._client = openai.AsyncOpenAI(
             base_url=settings.base_url, api_key=key or "none", max_retries=0, timeout=None
         )
+        if key and not settings.api_key_env:
+            _warn_once_of_default_key(self._client.base_url.host)
 
     async def act(self, decisions: Sequence[Decision]) -> list[Reply]:
         return list(await asyncio.gather(*map(self._answer, decisions)))
@@ -49,35 +53,58 @@ class ApiAgent:
     async def _answer(self, decision: Decision) -> Reply:
         settings, started = self._settings, time.perf_counter()
         messages = reply_messages(decision, settings.system_prompt)
-        body = await self._post(
-            {"model": settings.model, "messages": messages, **settings.sampling(), **settings.extra}
-        )
+        prompt = as_text(messages)
+        request = {"model": settings.model, "messages": messages, **self._options}
+        try:
+            body = await self._post(request)
+        except CutOff:
+            usage = self._usage(estimate_tokens(prompt), settings.reply_limit, started)
+            return Reply(text="", prompt=prompt, cut_off=True, usage=usage)
         try:
             choice = body["choices"][0]
-            text = self._clean(choice["message"].get("content"))
-            thought = choice["message"].get("reasoning_content") or choice["message"].get(
-                "reasoning"
-            )
+            message = choice.get("message") or {}
+            text = self._clean(message.get("content"))
+            reasoning = self._clean(message.get("reasoning_content") or message.get("reasoning"))
         except (LookupError, TypeError, AttributeError):
-            problem = self._clean(f"the server sent no choices: {body}")[:500]
-            raise (ContextOverflow if _OVERFLOW.search(problem) else ServerFault)(problem) from None
-        if choice.get("finish_reason") == "error":
-            raise ServerFault(self._clean(f"the server broke off: {choice.get('error')}")[:500])
-        prompt, reasoning, counted = (
-            as_text(messages),
-            self._clean(thought),
-            body.get("usage") or {},
-        )
-        # A server that counts nothing must not get past a budget.
-        read = counted.get("prompt_tokens") or estimate_tokens(prompt)
-        written = counted.get("completion_tokens") or estimate_tokens(text + reasoning)
+            raise no_choices_error(self._clean(str(body))) from None
+        usage = self._usage(*billed_tokens(body.get("usage"), prompt, text + reasoning), started)
+        cut_off = self._check_finish(choice, usage)
+        self._check_limit(request, body.get("usage"), usage)
         return Reply(
-            text=text,
-            reasoning=reasoning or None,
-            prompt=prompt,
-            cut_off=choice.get("finish_reason") == "length",
-            usage=Usage(read, written, settings.cost(read, written), time.perf_counter() - started),
+            text=text, reasoning=reasoning or None, prompt=prompt, cut_off=cut_off, usage=usage
         )
+
+    def _usage(self, read: int, written: int, started: float) -> Usage:
+        cost = self._settings.cost(read, written)
+        return Usage(read, written, cost, time.perf_counter() - started)
+
+    def _check_finish(self, choice: dict[str, Any], usage: Usage) -> bool:
+        """Whether the reply is cut off. Raises if the server ended it, and not the model."""
+        reason = self._clean(choice.get("finish_reason"))
+        kind = reason.partition(":")[0].lower()
+        if kind in _BROKEN_OFF:
+            cause = self._clean(choice.get("error")) or reason
+            raise ServerFault(f"the server broke off: {cause}"[:LONGEST_QUOTE], usage=usage)
+        if kind in _CUT_OFF:
+            return True
+        if kind in _FILTERED or choice.get("message") is None:
+            cause = reason if kind in _FILTERED else "a choice without a message"
+            raise Filtered(f"the server withheld the reply: {cause}"[:LONGEST_QUOTE], usage)
+        return False
+
+    def _check_limit(self, request: dict[str, Any], reported: Any, usage: Usage) -> None:
+        """Ollama ignores `max_completion_tokens`. Other servers refuse a request with both."""
+        limit = request.get("max_completion_tokens")
+        if not isinstance(limit, int) or "max_tokens" in request:
+            return
+        if not isinstance(reported, dict) or not isinstance(reported.get("completion_tokens"), int):
+            return
+        if reported["completion_tokens"] > limit:
+            problem = f"the server of {self._settings.model} ignores max_completion_tokens"
+            if self._options.pop("max_completion_tokens", None):
+                self._options["max_tokens"] = limit
+                _log.warning("Warning: %s, so the limit now goes as max_tokens.", problem)
+            raise ServerFault(problem, usage=usage)
 
     async def _post(self, request: dict[str, Any]) -> Any:
         """Errors are raised without their causes, which may quote the key."""
@@ -88,20 +115,10 @@ class ApiAgent:
         except TimeoutError:
             raise ServerFault(f"no reply within {self._settings.timeout:g} seconds") from None
         except openai.APIStatusError as error:
-            raise self._sorted(error) from None
+            said, headers = self._clean(error.response.text), error.response.headers
+            raise status_error(self._settings.model, error.status_code, said, headers) from None
         except (openai.APIError, ValueError) as error:  # ValueError: the body is not JSON.
             raise ServerFault(self._clean(f"{self._client.base_url}: {error}")) from None
-
-    def _sorted(self, error: openai.APIStatusError) -> Exception:
-        status, said = error.status_code, self._clean(error.response.text)
-        message = f"the server answered {status}: {' '.join(said.split())[:500]}"
-        if status == 413 or (status != 429 and _OVERFLOW.search(said)):
-            return ContextOverflow(message)
-        if status >= 500 or (status in _PASSING_STATUSES and not _OUT_OF_CREDIT.search(said)):
-            return ServerFault(message, _retry_after(error.response.headers))
-        if _REFUSED_PROMPT.search(said):
-            return RuntimeError(message)
-        return InputError(f"openai:{self._settings.model}: {message}")
 
     def _clean(self, content: Any) -> str:
         """The text of a field, without the key and without half characters."""
@@ -112,10 +129,20 @@ class ApiAgent:
         return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_SECRET else text
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    wish = headers.get("retry-after", "")
-    with suppress(ValueError):
-        return float(wish)
-    with suppress(ValueError):
-        return parsedate_to_datetime(wish).timestamp() - time.time()
-    return None
+@cache
+def _warn_once_of_default_key(host: str) -> None:
+    if not (f".{host}".endswith(".api.openai.com") or _is_this_machine(host)):
+        _log.warning(
+            "Warning: the key in %s goes to %s, which is not OpenAI's host. To send another, or to "
+            "confirm this one, name its variable in api_key_env.",
+            DEFAULT_KEY_VARIABLE,
+            host,
+        )
+
+
+def _is_this_machine(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return f".{host}".endswith(".localhost")
+    return address.is_loopback or address.is_unspecified

@@ -22,6 +22,8 @@ class AgentSettings(Options):
     operational: ClassVar[frozenset[str]] = frozenset()
     """Fields that may change without making it another agent."""
     needs_terminal: ClassVar[bool] = False
+    declares_spending: ClassVar[bool] = True
+    """Whether `reply_limit` and `cost` tell what it will spend."""
 
     @abstractmethod
     def build(self) -> Agent: ...

@@ -45,6 +45,8 @@ class Reply:
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
+    """One reply at a turn, played or refused."""
+
     reply: Reply
     problem: str | None = None
     """Why the reply was refused, in words for the agent."""
@@ -95,9 +97,21 @@ class Agent(Protocol):
 class ServerFault(Exception):
     """A failure that may pass. It is tried again and costs the agent no attempt."""
 
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
+    def __init__(
+        self, message: str, retry_after: float | None = None, *, usage: Usage | None = None
+    ) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+        self.usage = usage
+        """What the failed try was billed for."""
+
+
+class Filtered(Exception):
+    """A server's content filter withheld the reply. The agent is not to blame."""
+
+    def __init__(self, message: str, usage: Usage | None = None) -> None:
+        super().__init__(message)
+        self.usage = usage
 
 
 class ContextOverflow(Exception):

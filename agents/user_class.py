@@ -17,8 +17,11 @@ _SECRET_NAME = re.compile(r"key|secret|password|token$|auth", re.IGNORECASE)
 
 
 class UserClass(AgentSettings):
+    """The options of a `py:` agent."""
+
     model_config = ConfigDict(extra="allow")
     argument = "reference"
+    declares_spending = False
 
     reference: str
 

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from agents import Decision, Reply, Usage
 from agents.parsing import read_move
 from agents.thinking import opened_thinking, split_speech, without_thinking
+from agents.usage import checked_usage
 from games import GameInfo
 
 _ONLY_REASONING = (
@@ -43,7 +44,11 @@ def _as_reply(answer: object, decision: Decision) -> Reply:
             raise TypeError("a Reply's probabilities must be a dict from moves to numbers")
         if not isinstance(answer.usage, Usage | None):
             raise TypeError("a Reply's usage must be an agents.Usage")
-        return answer
+        if answer.usage is None:
+            return answer
+        prompt = answer.prompt or decision.rules + decision.text
+        written = answer.written + (answer.reasoning or "")
+        return replace(answer, usage=checked_usage(answer.usage, prompt, written))
     if not isinstance(answer, str):
         raise TypeError(f"a reply must be a Reply or a string, not {type(answer).__name__}")
     return Reply(move=str(answer)) if answer in decision.legal_moves else Reply(text=answer)

@@ -3,7 +3,7 @@
 import copy
 from dataclasses import dataclass, replace
 
-from agents import Decision, Reply
+from agents import Decision, Reply, Usage
 from arena.records import digest
 
 Answer = Reply | Exception
@@ -39,6 +39,11 @@ class Ledger:
 
     def record(self, request: Request, reply: Reply) -> None:
         """Called on arrival, from any thread, with each reply that reports its usage."""
+
+    def charge(self, request: Request, usage: Usage) -> None:
+        """Count a try that was billed but gave no reply."""
+        # No attempt has this number, so `recall` never offers it as a reply.
+        self.record(replace(request, moment=(request.moment[0], -1)), Reply(usage=usage))
 
     def exhausted(self) -> bool:
         """Whether the budget is spent."""

@@ -5,8 +5,10 @@ budget buys finished matches and not many beginnings.
 """
 
 import asyncio
+import logging
 import queue
 import threading
+import time
 from collections.abc import Coroutine, Hashable, Mapping
 from contextlib import suppress
 from functools import cache
@@ -14,8 +16,10 @@ from random import Random
 from typing import Any, TypeVar
 
 from agents import Reply, ServerFault
+from agents.types import Filtered
 from arena.judging import as_replies
 from arena.ledger import Answer, Ledger, Request
+from arena.reports.text import printable
 from games import InputError, Stopped
 
 T = TypeVar("T")
@@ -25,7 +29,10 @@ Arrival = tuple[Request, Answer | None]
 _Queue = asyncio.PriorityQueue[tuple[int, Request]]
 
 _DEFAULT_CONCURRENCY, _DEFAULT_MAX_RETRIES = 64, 8
-_FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_RETRY_AFTER = 0.5, 20.0, 600.0
+_FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_WAIT = 0.5, 20.0, 600.0
+_SECONDS_BETWEEN_NOTICES = 15.0
+
+_log = logging.getLogger("arena")
 
 
 @cache
@@ -45,6 +52,8 @@ def concurrency(agent: object) -> int:
 
 
 class RemoteAgents:
+    """The async agents of a job, with their queues, retries and limits."""
+
     def __init__(self, agents: Mapping[str, Any], ledger: Ledger) -> None:
         self.outstanding = 0
         self.failure: BaseException | None = None
@@ -61,6 +70,10 @@ class RemoteAgents:
         self._stopping = asyncio.Event()
         self._down: set[Hashable] = set()
         self._answered = dict.fromkeys(limits, 0)
+        self._waiting_since: dict[Hashable, float] = {}
+        """When a server that has not answered since first asked for a wait."""
+        self._next_notice = dict.fromkeys(limits, 0.0)
+        self._in_flight = 0
         self._jitter = Random()
         self._workers = [
             asyncio.run_coroutine_threadsafe(self._work(self._queues[channel]), _event_loop())
@@ -92,6 +105,11 @@ class RemoteAgents:
 
     async def _drain(self) -> None:
         self._stopping.set()
+        if self._in_flight:
+            _log.warning(
+                "Stopping: waiting for replies that are being paid for (%d). Ctrl-C now drops them.",
+                self._in_flight,
+            )
         for waiting in self._queues.values():
             await waiting.join()
 
@@ -116,33 +134,64 @@ class RemoteAgents:
         retries_left = getattr(agent, "max_retries", _DEFAULT_MAX_RETRIES)
         pause = _FIRST_PAUSE
         while not (self._stopping.is_set() or self._ledger.exhausted()):
-            decision = request.copy().decision
-            try:
-                (reply,) = as_replies(await agent.act([decision]), [decision])
-            except (InputError, Stopped):
-                raise
-            except ServerFault as fault:
-                if not retries_left and self._answered[channel] == answered_before:
-                    # Until it answers again, its other requests get one try and not minutes each.
-                    self._down.add(channel)
-                wished = min(fault.retry_after or 0.0, _LONGEST_RETRY_AFTER)
-                if not retries_left or channel in self._down:
-                    await self._rest(wished)  # The next request owes the server this wait too.
-                    return fault
-                await self._rest(max(wished, pause * self._jitter.uniform(0.5, 1)))
-                retries_left, pause = retries_left - 1, min(2 * pause, _LONGEST_PAUSE)
-            except asyncio.CancelledError:
-                if self._stopping.is_set():
-                    raise
-                return RuntimeError("act was cancelled from within")
-            except Exception as error:
-                return error
-            else:
+            answer = await self._try_once(request)
+            if isinstance(answer, ServerFault | Filtered) and answer.usage:
+                self._ledger.charge(request, answer.usage)
+            if isinstance(answer, Reply):
                 self._answered[channel] += 1
                 self._down.discard(channel)
-                return reply
+                self._waiting_since.pop(channel, None)
+            if not isinstance(answer, ServerFault):
+                return answer
+            if not retries_left and self._answered[channel] == answered_before:
+                # Until it answers again, its other requests get one try and not minutes each.
+                self._down.add(channel)
+            wished = self._wished_wait(request.agent, answer)
+            if not retries_left or channel in self._down:
+                await self._rest(wished)  # The next request owes the server this wait too.
+                return answer
+            await self._rest(max(wished, pause * self._jitter.uniform(0.5, 1)))
+            retries_left, pause = retries_left - 1, min(2 * pause, _LONGEST_PAUSE)
         return None
+
+    async def _try_once(self, request: Request) -> Answer:
+        decision = request.copy().decision
+        self._in_flight += 1
+        try:
+            return as_replies(await self._agents[request.agent].act([decision]), [decision])[0]
+        except (InputError, Stopped):
+            raise
+        except asyncio.CancelledError:
+            if self._stopping.is_set():
+                raise
+            return RuntimeError("act was cancelled from within")
+        except Exception as error:
+            return error
+        finally:
+            self._in_flight -= 1
+
+    def _wished_wait(self, name: str, fault: ServerFault) -> float:
+        """The seconds that the server asks for. Says so, or stops the run if it is too long."""
+        wished, channel, now = fault.retry_after or 0.0, self._channels[name], time.monotonic()
+        if not wished > 0:  # Also NaN.
+            return 0.0
+        wish = f"{name}: {fault}. It asks for a wait of {_duration(wished)}"
+        waited = now - self._waiting_since.setdefault(channel, now)
+        if waited + wished > _LONGEST_WAIT:
+            raise Stopped(
+                f"{wish}, and a run waits {_duration(_LONGEST_WAIT)} in all for an answer. "
+                "Run the same command again later to continue."
+            )
+        if now >= self._next_notice[channel]:
+            self._next_notice[channel] = now + _SECONDS_BETWEEN_NOTICES
+            _log.warning("Waiting: %s.", printable(wish))
+        return wished
 
     async def _rest(self, seconds: float) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._stopping.wait(), seconds)
+
+
+def _duration(seconds: float) -> str:
+    hours = f" ({seconds / 3600:.3g} hours)" if seconds > 3600 else ""
+    return f"{round(seconds, 1):g} seconds{hours}"

@@ -42,7 +42,12 @@ def print_forecast(expected: Forecast, at_most: bool) -> None:
         "not set), and retries are not counted.",
     ]
     header = ["Agent", "Requests", "Input tokens", "Output tokens", "Cost"]
-    notes = notes if spending else ["No agent uses tokens, so there is no cost."]
+    if not spending:
+        notes = [] if expected.unknown else ["No agent uses tokens, so there is no cost."]
+    notes += [
+        f"The cost of {name} is unknown: it is your own code, and may call a paid model."
+        for name in expected.unknown
+    ]
     print_tables([TextTable("Estimate", header, spending, notes)])
 
 

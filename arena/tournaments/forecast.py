@@ -16,6 +16,8 @@ _SAMPLE_MATCHES = 8
 
 @dataclass(frozen=True, slots=True)
 class Spending:
+    """What one agent is expected to use."""
+
     requests: int
     input_tokens: int
     output_tokens: int
@@ -25,13 +27,19 @@ class Spending:
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
+    """The matches of a plan, and what its agents are expected to spend on them."""
+
     tables: list[tuple[str, schedule.Table, int]]
     """Each game and table, with its number of matches."""
     spending: dict[str, Spending]
     """For each agent that uses tokens."""
+    unknown: list[str]
+    """The agents whose spending cannot be foreseen."""
 
 
 class _PromptMeter:
+    """A random player that counts the tokens of the prompts that a model would get."""
+
     def __init__(self) -> None:
         self.turns = self.tokens = 0
 
@@ -61,7 +69,8 @@ def forecast(plan: Plan) -> Forecast:
             read += turns * estimate_tokens(getattr(agent.settings, "system_prompt", None) or "")
             cost = agent.settings.cost(read, turns * limit)
             spending[agent.name] = Spending(turns, read, turns * limit, cost)
-    return Forecast(tables, spending)
+    unknown = [agent.name for agent in plan.agents if not agent.settings.declares_spending]
+    return Forecast(tables, spending, unknown)
 
 
 def repeat_warnings(plan: Plan) -> list[str]:

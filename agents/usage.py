@@ -1,0 +1,42 @@
+"""Token counts that a budget can rely on, whatever a server or an agent reported."""
+
+import math
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+from agents.prompts import estimate_tokens
+from agents.types import Usage
+
+_MOST_TOKENS = 10**12
+
+
+def billed_tokens(reported: Any, prompt: str, written: str) -> tuple[int, int]:
+    """Input and output tokens by a response's `usage`, or else as estimated from the texts."""
+    counts = reported if isinstance(reported, dict) else {}
+    read, completion, total = (
+        int(count) if _is_count(count := counts.get(f"{name}_tokens", 0)) else 0
+        for name in ("prompt", "completion", "total")
+    )
+    read = read or estimate_tokens(prompt)
+    # Some servers bill thinking but show it only in the total.
+    return read, max(completion, total - read) or estimate_tokens(written)
+
+
+def checked_usage(usage: Usage, prompt: str, written: str) -> Usage:
+    """With an estimate for a count that is none, and without a cost that is none."""
+    read, wrote, cost = usage.input_tokens, usage.output_tokens, usage.cost
+    return replace(
+        usage,
+        input_tokens=int(read) if _is_count(read) else estimate_tokens(prompt),
+        output_tokens=int(wrote) if _is_count(wrote) else estimate_tokens(written),
+        cost=cost if _is_amount(cost, math.inf) else None,
+    )
+
+
+def _is_count(value: Any) -> bool:
+    return _is_amount(value, _MOST_TOKENS)
+
+
+def _is_amount(value: Any, bound: float) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and 0 <= value < bound
