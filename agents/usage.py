@@ -39,4 +39,5 @@ def _is_count(value: Any) -> bool:
 
 
 def _is_amount(value: Any, bound: float) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and 0 <= value < bound
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    return is_number and 0 <= value < bound

@@ -23,9 +23,9 @@ DOUBT = _words(
     r"|might|they|their|opponent\w*)\b"
 )
 RETRACTION = _words(
-    r"(?:^|[.!?\n])\W{0,9}(?:(?:oh|but|hmm+),? )?"
+    r"(?:^|[.!?\n])\W{0,9}(?:(?:oh|but),? )?"
     r"(?:(?:wait|no|oops|sorry|correction)(?:[,.!:]| ?[-\u2013\u2014] | no\b| wait\b)"
-    r"|actually\b|hold on\b|wait a )"
+    r"|actually\b|hmm+\b|on reflection\b|hold on\b|wait a )"
     r"|\b(?:(?:scratch|ignore|disregard|forget) that|second thought|never ?mind|I meant?"
     r"|chang\w+ my (?:mind|answer|move)|take (?:that|it) back|reconsider|my mistake|I was wrong"
     r"|(?:that|this)(?:'s| is| was) (?:wrong|a mistake|a blunder|incorrect|illegal|not right))\b"
@@ -40,9 +40,8 @@ _COMMITMENT = _words(
     r"|respuesta|resposta|risposta|r\u00e9ponse|antwort) ?[:\uff1a])$"
 )
 _FIRST_PERSON = _words(r"\b(?:I|my)\b")
-_NOT_THIS_TURN = _words(
-    r"\b(?:you|your|he|she|his|her|player|[XO] (?:can|will|may)|last|previous\w*|earlier|later)\b"
-)
+_SOMEONE_ELSE = _words(r"\b(?:you|your|he|she|his|her|player|[XO] (?:can|will|may))\b")
+_ANOTHER_TURN = _words(r"\b(?:last|next|previous\w*|earlier|later)\b")
 # Anything else makes the name an everyday word, as in "I'll check the board".
 _AFTER_A_MOVE = _words(
     r"[*_`$\"\x27\u2019\u201d]* ?(?:$|[.!,;\n\u3002]|(?<= )(?:[-(\u2013\u2014]"
@@ -54,7 +53,7 @@ _LIST_NUMBER = re.compile(r"\d+[.)] +\S")
 _WISH = _words(
     r"\b(?:I(?:'d|'ll|'m)?(?: (?:will|shall|should|must|would|am|have|need|want|prefer|decide"
     r"|going|better|rather|just|now|simply|really|to)){1,4}|let's|(?:switch|change)\w* to"
-    r"|make (?:it|that)|better (?:to|is))$"
+    r"|make (?:it|that)|better (?:to|is))$|^[^,\d]+,$"
 )
 _PRAISE = _words(r"\W{0,4}(?:instead\b|(?:is|would be) (?:\w+ )?(?:better|best)\b)")
 _CONDITION = _words(r"\b(?:if|unless|when|otherwise|next|later)\b")
@@ -107,7 +106,8 @@ class Mention:
 
     @property
     def _is_this_turn(self) -> bool:
-        return not _NOT_THIS_TURN.search(_FIRST_PERSON.split(self.before)[-1])
+        own_clause = _FIRST_PERSON.split(self.before)[-1]
+        return not (_SOMEONE_ELSE.search(own_clause) or _ANOTHER_TURN.search(self.before))
 
     @property
     def _starts_line(self) -> bool:

@@ -107,7 +107,7 @@ class RemoteAgents:
         self._stopping.set()
         if self._in_flight:
             _log.warning(
-                "Stopping: waiting for replies that are being paid for (%d). Ctrl-C now drops them.",
+                "Stopping: waiting for replies that are being paid for (%d). Ctrl-C drops them.",
                 self._in_flight,
             )
         for waiting in self._queues.values():

@@ -19,7 +19,17 @@ from agents.api_errors import retry_after
 from agents.prompts import estimate_tokens
 from arena.remote import RemoteAgents
 from tests.mock_server import Response, completion, error, legal_move
-from tests.support import ALWAYS_BET, ARENA, Bot, cli, export, flags, free_port, wait_until, wait_until_served
+from tests.support import (
+    ALWAYS_BET,
+    ARENA,
+    Bot,
+    cli,
+    export,
+    flags,
+    free_port,
+    wait_until,
+    wait_until_served,
+)
 
 KEY = "sk-test-0123456789abcdef"
 FAULTS = {
@@ -129,7 +139,12 @@ def test_a_lasting_fault_voids_and_resume_plays_again(server, tmp_path):
 
 @pytest.mark.parametrize(
     "refusal",
-    [error(401, "Incorrect key"), error(402, "No credit"), error(404, "No such model"), error(429, "insufficient_quota")],
+    [
+        error(401, "Incorrect key"),
+        error(402, "No credit"),
+        error(404, "No such model"),
+        error(429, "insufficient_quota"),
+    ],
 )
 def test_a_wrong_key_or_model_stops_at_once(server, tmp_path, refusal):
     server.respond = lambda _: refusal
@@ -211,14 +226,21 @@ def test_a_filtered_reply_voids_its_match_and_is_not_bought_again(server, filter
     ("response", "output_tokens"),
     [
         (error(400, "Could not finish the message because max_tokens or model output limit"), 50),
-        (Response({"choices": [{"finish_reason": "length"}], "usage": {"completion_tokens": 9}}), 9),
+        (
+            Response({"choices": [{"finish_reason": "length"}], "usage": {"completion_tokens": 9}}),
+            9,
+        ),
     ],
 )
 def test_a_cut_off_reply_without_any_text_costs_one_attempt(server, response, output_tokens):
     server.respond = lambda r: legal_move(r) if len(r["messages"]) > 1 else response
     match = arena.play("kuhn_poker", [server.spec("max_tokens=50"), "random"])
     cut, _ = (attempt.reply for attempt in match.turns[0].attempts)
-    assert (match.outcome, cut.cut_off, cut.usage.output_tokens) == ("finished", True, output_tokens)
+    assert (match.outcome, cut.cut_off, cut.usage.output_tokens) == (
+        "finished",
+        True,
+        output_tokens,
+    )
 
 
 def test_thinking_that_shows_only_in_the_total_counts_toward_the_budget(server, tmp_path):
