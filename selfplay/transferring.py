@@ -11,11 +11,13 @@ from agents import Agent, ContextOverflow
 from agents.local.model import load_model
 from agents.local.replying import ReplyingAgent
 from agents.local.settings import LocalModel
+from agents.thinking import without_thinking
 from arena import schedule
 from arena.entrants import enter
 from arena.runner import play_in_order
 from arena.store import open_run
 from games import GameInfo, InputError
+from selfplay.grading import grade
 from selfplay.pairing import Difference, paired, returns_by_deal
 from selfplay.questions import Question, read_questions
 
@@ -90,7 +92,7 @@ def _accuracies(
     greedy = settings.model_copy(update={"temperature": 0, "max_tokens": answer_tokens})
     writer, scores = ReplyingAgent(load_model(greedy), greedy), {}
     for file, asked in files.items():
-        right: list[float] = []
+        answers: list[str] = []
         for start in range(0, len(asked), settings.batch_size):
             batch = asked[start : start + settings.batch_size]
             try:
@@ -100,8 +102,6 @@ def _accuracies(
                 )
             except ContextOverflow as error:
                 raise InputError(f"a question in {file} is too long: {error}") from error
-            right += [
-                q.is_answered_by(reply.written) for q, reply in zip(batch, replies, strict=True)
-            ]
-        scores[file] = dict(enumerate(right))
+            answers += [without_thinking(reply.written, reply.prompt) for reply in replies]
+        scores[file] = dict(enumerate(map(float, grade(asked, answers))))
     return scores
