@@ -11,6 +11,7 @@ import pyspiel
 from pydantic import field_validator
 
 from games.errors import unknown
+from games.library.openspiel_leaks import Leak, leaks_of
 from games.rules import View
 from games.spiel import GameWithOpening, SpielState
 
@@ -60,6 +61,11 @@ class AnyOpenSpiel(GameWithOpening):
         return game_string
 
     @property
+    def version(self) -> int:  # type: ignore[override]
+        """Version 1 of a game with leaks showed them."""
+        return 2 if self._leaks else 1
+
+    @property
     def rules(self) -> str:
         goal = {
             "zero-sum": "What one player wins, the others lose.",
@@ -90,6 +96,10 @@ class AnyOpenSpiel(GameWithOpening):
         return kind.provides_information_state_string and not (
             board_is_enough and kind.provides_observation_string
         )
+
+    @cached_property
+    def _leaks(self) -> list[Leak]:
+        return leaks_of(self.game_string)
 
     def load(self) -> Any:
         return pyspiel.load_game(self.game_string)
@@ -122,11 +132,13 @@ class AnyOpenSpiel(GameWithOpening):
 
     def view(self, state: SpielState, seat: int | None) -> View:
         if seat is None:
-            text = str(state.spiel)
-        elif self._shows_information_state:
+            return {"seat": None, "text": str(state.spiel)}
+        if self._shows_information_state:
             text = state.spiel.information_state_string(seat)
         else:
             text = state.spiel.observation_string(seat)
+        for leak in self._leaks:
+            text = leak.text.sub("", text)
         return {"seat": seat, "text": text}
 
     def render(self, view: View) -> str:
