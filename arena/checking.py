@@ -2,11 +2,15 @@
 
 import io
 import math
+import pickle
+import random
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import partial
+from itertools import count
 
+import numpy as np
 from pettingzoo import AECEnv
 from pettingzoo.test import api_test, seed_test
 
@@ -45,17 +49,25 @@ def check_game(game: str, *, matches: int = 10) -> dict[str, str | None]:
         "random matches reach their end": lambda: list(map(_ends, played)),
         "every listed move is accepted as written": lambda: list(map(_moves_work, whole)),
         "a recorded match replays exactly": lambda: list(map(replay, whole)),
+        "matches side by side leave each other alone": lambda: list(map(_replays_beside, whole)),
+        "the global generators are not used": lambda: list(map(_spares_generators, whole)),
         "returns fit the game's kind": lambda: list(map(partial(_returns_fit, info), whole)),
     }
     return {name: _problem(check) for name, check in checks.items()}
 
 
-def replay(match: Match, turns: int | None = None) -> AECEnv:
-    """The game after a match's first `turns` turns, or all. It must agree with the record."""
+def replay(
+    match: Match, turns: int | None = None, meanwhile: Callable[[], None] = lambda: None
+) -> AECEnv:
+    """The game after a match's first `turns` turns, or all. It must agree with the record.
+
+    `meanwhile` is called before each turn.
+    """
     env = games.make(match.game)
     env.reset(seed=match.seed)
     totals = dict.fromkeys(env.possible_agents, 0.0)
     for number, turn in enumerate(match.turns[:turns], start=1):
+        meanwhile()
         observation, *_, info = env.last()
         now = (env.possible_agents.index(env.agent_selection), observation["text"])
         if now != (turn.seat, turn.observation):
@@ -86,6 +98,36 @@ def _problem(check: Callable[[], object]) -> str | None:
 def _ends(match: Match) -> None:
     if match.outcome in ("void", "forfeit"):
         raise _Failure(f"with seed {match.seed}: {match.reason}")
+
+
+def _replays_beside(match: Match) -> None:
+    """A tournament interleaves its matches, so environments must share no state."""
+    other, seeds = games.make(match.game), count(match.seed + 1)
+
+    def begin_another() -> None:
+        other.reset(seed=next(seeds))
+        *_, terminated, truncated, info = other.last()
+        if not (terminated or truncated):
+            other.step(action_for(info, next(iter(info["moves"]), None), ""))
+
+    replay(match, meanwhile=begin_another)
+
+
+def _spares_generators(match: Match) -> None:
+    """A replay misses draws that seldom change the play. The generators' states show them all."""
+    generators = {"random": random.getstate, "numpy.random": np.random.get_state}
+    # Move them on, or a game that seeds them might leave them just as its last replay did.
+    random.random()
+    np.random.random()
+    before = {name: pickle.dumps(state()) for name, state in generators.items()}
+    with suppress(_Failure):  # The other checks report a replay that differs.
+        replay(match)
+    for name, state in generators.items():
+        if pickle.dumps(state()) != before[name]:
+            raise _Failure(
+                f"the game seeds or draws from `{name}`, which all matches share. Give each "
+                "environment a generator of its own in reset, such as random.Random(seed)."
+            )
 
 
 def _moves_work(match: Match) -> None:

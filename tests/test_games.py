@@ -147,6 +147,9 @@ def test_one_spelling_for_each_game():
     ("fault", "check"),
     [
         (("random.Random(seed)", "random.Random()"), "a recorded match replays exactly"),
+        (("random.Random(seed)", "(random.seed(seed) or random)"), "the global generators are"),
+        (("action + 1", "action + 1 + (random.random() > 1)"), "the global generators are"),
+        (("action + 1", "action + 1 + (np.random.random() > 1)"), "the global generators are"),
         (("else -1 for", "else 0 for"), "returns fit the game's kind"),
         (("< self.stones", "<= self.stones"), "every listed move is accepted as written"),
         (("self._was_dead_step(action)", "pass"), "random matches reach their end"),
@@ -161,3 +164,32 @@ def test_the_check_finds_a_broken_game(tmp_path, fault, check):
     result = cli("check", f"py:{tmp_path}/broken.py:env")
     assert result.exit_code == 1
     assert f"FAIL {check}" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("generator", "failures"),
+    [
+        ("random.Random()", set()),
+        ("SHARED", {"side by side"}),
+        ("random", {"side by side", "global generators"}),
+    ],
+)
+def test_the_check_finds_a_generator_that_environments_share(tmp_path, generator, failures):
+    source = Path(TAKE_AWAY.split(":")[1]).read_text() + "SHARED = random.Random()\n"
+    for plain, drawing in (
+        (
+            "self.stones = random",
+            f"self.rng = {generator}; self.rng.seed(seed); self.stones = random",
+        ),
+        ("self.stones -= action + 1", "self.stones -= action + 1; self.luck = self.rng.random()"),
+        ("{self.stones}.", "{self.stones}. {self.luck}"),
+        ("self.agents, self.agent_s", "self.luck = ''; self.agents, self.agent_s"),
+    ):
+        assert plain in source
+        source = source.replace(plain, drawing)
+    (tmp_path / "game.py").write_text(source)
+    # One match, which nothing else interleaves, replays whatever it draws from.
+    problems = arena.check_game(f"py:{tmp_path}/game.py:env", matches=1)
+    failed = " ".join(name for name, problem in problems.items() if problem)
+    assert "replays exactly" not in failed
+    assert {check for check in ("side by side", "global generators") if check in failed} == failures
