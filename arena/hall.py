@@ -5,11 +5,11 @@ run to run. Requests to any other agent go back to the runner.
 """
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
-from agents import Agent, Reply
+from agents import Agent, Decision, Reply
 from arena.judging import as_replies
 from arena.ledger import Answer, Ledger, Request
 from arena.records import Fixture, Match
@@ -117,15 +117,11 @@ def ask_batch(
     agent: Agent, batch: list[Request], ledger: Ledger, afresh: Callable[[Request], Request]
 ) -> list[Answer]:
     """`afresh` gives a request again, with a generator that has not been drawn from."""
-    decisions = [request.decision for request in batch]
-    try:
-        replies = as_replies(_finished(agent.act(decisions.copy())), decisions)
-    except (InputError, Stopped):
-        raise
-    except Exception as error:
+    replies = _replies_or_error(agent, [request.decision for request in batch])
+    if isinstance(replies, Exception):
         if len(batch) == 1:
-            return [error]
-        # Halve the batch until only the requests at fault fail.
+            return [replies]
+        # Halve the batch until it fits in memory, or only the requests at fault fail.
         halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
         return [
             a for half in halves for a in ask_batch(agent, [*map(afresh, half)], ledger, afresh)
@@ -134,6 +130,17 @@ def ask_batch(
         if reply.usage:
             ledger.record(request, reply)
     return list(replies)
+
+
+def _replies_or_error(agent: Agent, decisions: list[Decision]) -> Sequence[Reply] | Exception:
+    try:
+        return as_replies(_finished(agent.act(decisions.copy())), decisions)
+    except (InputError, Stopped):
+        raise
+    except Exception as error:
+        # Tracebacks hold the failed call's variables, such as a cache that filled the memory.
+        error.__traceback__ = error.__context__ = error.__cause__ = None
+        return error
 
 
 def call_hooks(agents: Mapping[str, Agent], match: Fixture) -> tuple[Exception, int] | None:
