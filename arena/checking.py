@@ -24,6 +24,10 @@ from games import GameInfo
 
 _POSITIONS_A_MATCH, _MOVES_A_POSITION = 6, 60
 _TOLERANCE = 1e-6
+_GLOBAL_STATES: dict[str, Callable[[], object]] = {
+    "random": random.getstate,
+    "numpy.random": np.random.get_state,
+}
 
 
 class _Failure(Exception):
@@ -115,14 +119,13 @@ def _replays_beside(match: Match) -> None:
 
 def _spares_generators(match: Match) -> None:
     """A replay misses draws that seldom change the play. The generators' states show them all."""
-    generators = {"random": random.getstate, "numpy.random": np.random.get_state}
     # Move them on, or a game that seeds them might leave them just as its last replay did.
     random.random()
     np.random.random()
-    before = {name: pickle.dumps(state()) for name, state in generators.items()}
+    before = {name: pickle.dumps(state()) for name, state in _GLOBAL_STATES.items()}
     with suppress(_Failure):  # The other checks report a replay that differs.
         replay(match)
-    for name, state in generators.items():
+    for name, state in _GLOBAL_STATES.items():
         if pickle.dumps(state()) != before[name]:
             raise _Failure(
                 f"the game seeds or draws from `{name}`, which all matches share. Give each "
