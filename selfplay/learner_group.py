@@ -53,7 +53,11 @@ class LearnerGroup(Learner):
                 use_gpu=bool(share.gpus),
                 resources_per_worker=resources,
             ),
-            run_config=RunConfig(name="learners", storage_path=self._folder.name),
+            run_config=RunConfig(
+                name="learners",
+                storage_path=self._folder.name,
+                worker_runtime_env=share.runtime_env,
+            ),
         )
         self._started, self._failure = False, ""
         # Ray Train waits for room for ever, which must not keep the command from ending.

@@ -45,6 +45,18 @@ def test_one_worker_starts_no_ray_and_two_give_the_same_export(tmp_path):
         assert export(tmp_path / f"{name}-1") == export(tmp_path / f"{name}-2")
 
 
+def test_a_worker_without_gpus_sees_none(tmp_path):
+    (tmp_path / "bot.py").write_text(
+        "import os\nclass Bot:\n    def act(self, decisions):\n"
+        "        seen = repr(os.environ.get('CUDA_VISIBLE_DEVICES'))\n"
+        "        return [f'{seen} <answer>{d.legal_moves[0]}</answer>' for d in decisions]\n"
+    )
+    field = dict.fromkeys("ab", f"py:{tmp_path}/bot.py:Bot")
+    arena.tournament("kuhn_poker", field, tmp_path / "run", deals=2, workers=2)
+    replies = [turn["reply"] for match in export(tmp_path / "run") for turn in match["turns"]]
+    assert {reply.split()[0] for reply in replies} == {"''"}
+
+
 def test_a_servers_limit_and_the_budget_hold_across_workers(server, tmp_path):
     server.respond = lambda request: legal_move(request, delay=0.01)
     job = "tic_tac_toe", [server.spec("concurrency=3"), "mcts:10"]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from tempfile import TemporaryDirectory
+from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
@@ -21,6 +22,7 @@ _LOCAL_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this keeps Ray on loopback.
     "RAY_USAGE_STATS_ENABLED": "0",
 }
+_VISIBLE_GPUS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 _SECONDS_TO_CONNECT, SECONDS_TO_START = 5, 120
 
@@ -46,6 +48,11 @@ class Share:
     @property
     def threads(self) -> int:
         return max(1, int(self.cpus))
+
+    @property
+    def runtime_env(self) -> dict[str, Any]:
+        """Hides the GPUs from an actor that has none. Left to itself, Ray shows it all of them."""
+        return {} if self.gpus else {"env_vars": dict.fromkeys(_VISIBLE_GPUS, "")}
 
 
 def connect(placement: Placement, actors: int) -> Share:

@@ -69,8 +69,13 @@ class Crew:
 
     def _hire(self) -> "_RemoteHall":
         share = self._share
-        options = {"num_cpus": share.cpus, "num_gpus": share.gpus, "scheduling_strategy": "SPREAD"}
-        return _RemoteHall(ray.remote(Worker).options(**options).remote(share.threads))
+        worker = ray.remote(Worker).options(
+            num_cpus=share.cpus,
+            num_gpus=share.gpus,
+            runtime_env=share.runtime_env,
+            scheduling_strategy="SPREAD",
+        )
+        return _RemoteHall(worker.remote(share.threads))
 
 
 class _RemoteHall:
