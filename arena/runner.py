@@ -5,17 +5,16 @@ agents are served from here, in the background: their limits and the budget hold
 """
 
 import inspect
-from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
 
 from agents import Agent
 from arena.hall import Hall, HallLost, Orders, Report, Venue, after_end_hooks, call_hooks
+from arena.lanes import Lane, Lanes
 from arena.ledger import Ledger
 from arena.records import Fixture, Match
 from arena.referee import Limits, Referee
-from arena.remote import RemoteAgents, concurrency
+from arena.remote import RemoteAgents
 from games import Stopped
 
 IN_FLIGHT, IN_FLIGHT_UNSTORED = 256, 1024
@@ -38,7 +37,7 @@ def play_matches(
     plain = {name: agent for name, agent in agents.items() if name not in served}
     runner = _Runner(served, halls or [Hall(plain, limits, ledger)], limits, ledger)
     try:
-        yield from runner.run(runner.lanes(fixtures, in_flight * len(runner.desks)))
+        yield from runner.run(Lanes(fixtures, served, in_flight * len(runner.desks)))
     finally:
         runner.remote.close()
 
@@ -56,19 +55,11 @@ def in_order(schedule: Sequence[Fixture], ended: Iterable[list[Match]]) -> list[
 
 
 @dataclass(slots=True, eq=False)
-class _Lane:
-    """The matches that wait on the same servers. A slow server can fill only its own lanes."""
-
-    fixtures: Iterator[tuple[int, Fixture]]
-    room: int
-
-
-@dataclass(slots=True, eq=False)
 class _Desk:
     """What the runner knows of one hall."""
 
     hall: Venue
-    playing: dict[int, tuple[Fixture, _Lane]] = field(default_factory=dict)
+    playing: dict[int, tuple[Fixture, Lane]] = field(default_factory=dict)
     orders: Orders = field(default_factory=Orders)
     wait: Callable[[], Report] | None = None
     has_work: bool = False
@@ -83,21 +74,10 @@ class _Runner:
         self.desks = [_Desk(hall) for hall in halls]
         self.ended: list[Match] = []
         self.awaited: set[int] = set()
-        self.orphans: dict[int, tuple[Fixture, _Lane]] = {}
+        self.orphans: dict[int, tuple[Fixture, Lane]] = {}
         """A dead hall's matches. One that awaits a paid reply stays until that is journalled."""
 
-    def lanes(self, fixtures: Iterable[Fixture], in_flight: int) -> list[_Lane]:
-        if not self.served:
-            return [_Lane(enumerate(fixtures), in_flight)]
-        groups: dict[frozenset[str], list[tuple[int, Fixture]]] = defaultdict(list)
-        for position, fixture in enumerate(fixtures):
-            groups[frozenset(self.served.keys() & fixture.seats)].append((position, fixture))
-        return [
-            _Lane(iter(group), max([in_flight, *(2 * concurrency(self.served[n]) for n in names)]))
-            for names, group in groups.items()
-        ]
-
-    def run(self, lanes: list[_Lane]) -> Iterator[list[Match]]:
+    def run(self, lanes: Lanes) -> Iterator[list[Match]]:
         busy = True
         while busy or self.remote.outstanding:
             for request, answer in self.remote.collect(wait=not busy):
@@ -116,7 +96,7 @@ class _Runner:
             if self.remote.failure:
                 raise self.remote.failure
 
-    def visit(self, desk: _Desk, lanes: list[_Lane]) -> bool:
+    def visit(self, desk: _Desk, lanes: Lanes) -> bool:
         """End a hall's round and start its next. Returns whether anything happened."""
         was_busy = desk.wait is not None
         try:
@@ -136,9 +116,8 @@ class _Runner:
             return True
         return was_busy or bool(self.ended)
 
-    def admit(self, lanes: list[_Lane]) -> None:
-        entering = [(*entry, lane) for lane in lanes for entry in islice(lane.fixtures, lane.room)]
-        entering.sort(key=lambda entry: entry[0])
+    def admit(self, lanes: Lanes) -> None:
+        entering = lanes.take()
         # Neighbours stay together: they share most of their prompts, and all seatings of a deal.
         level = (len(entering) + sum(len(d.playing) for d in self.desks)) / len(self.desks)
         for position, fixture, lane in entering:
@@ -171,10 +150,7 @@ class _Runner:
             call_hooks(self.served, Referee(fixture, self.limits).void(loss))
 
     def return_orphans(self) -> None:
-        returning = defaultdict(list)
-        for position in sorted(self.orphans.keys() - self.awaited):
+        for position in sorted(self.orphans.keys() - self.awaited, reverse=True):
             fixture, lane = self.orphans.pop(position)
-            returning[lane].append((position, fixture))
-        for lane, fixtures in returning.items():
-            lane.fixtures = chain(fixtures, lane.fixtures)
-            lane.room += len(fixtures)
+            lane.queued.appendleft((position, fixture))
+            lane.room += 1

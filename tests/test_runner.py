@@ -1,5 +1,6 @@
 import asyncio
 import threading
+import weakref
 from pathlib import Path
 
 import pytest
@@ -121,6 +122,34 @@ def test_an_agents_error_voids_only_the_matches_that_cause_it(mishap):
             assert match == healthy
 
 
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_a_batch_that_ran_out_of_memory_is_freed_before_its_halves_are_tried(is_wrapped):
+    class Cache:
+        def __init__(self, size):
+            self.size = size
+
+    class Model(Bot):
+        def generate(self, decisions):
+            allocated.add(cache := Cache(len(decisions) + 9 * (decisions[0].match_id == too_long)))
+            if sum(each.size for each in allocated) > 4:
+                raise MemoryError("out of memory")
+            del cache
+            return super().act(decisions)
+
+        def act(self, decisions):
+            try:
+                return self.generate(decisions)
+            except MemoryError as error:
+                if is_wrapped:
+                    raise RuntimeError("generation failed") from error
+                raise
+
+    allocated, healthy = weakref.WeakSet(), self_play("kuhn_poker", deals=16)
+    too_long = healthy[0].id
+    first, *rest = self_play("kuhn_poker", Model(), deals=16)
+    assert (first.outcome, rest) == ("void", healthy[1:])
+
+
 def test_a_games_error_voids_only_its_match(tmp_path):
     source = Path(TAKE_AWAY.split(":")[1]).read_text()
     (tmp_path / "game.py").write_text(
@@ -194,7 +223,9 @@ def test_an_async_agent_that_cancels_itself_voids_its_match():
     assert arena.play("kuhn_poker", [Cancelling(), "random"]).outcome == "void"
 
 
-def test_a_stalled_server_holds_up_only_its_own_matches():
+@pytest.mark.parametrize("look_ahead", [6, 10_000])
+def test_a_stalled_server_holds_up_only_its_own_matches(monkeypatch, look_ahead):
+    monkeypatch.setattr("arena.lanes._LOOK_AHEAD", look_ahead)
     gate, order = threading.Event(), []
     rescue = threading.Timer(30, gate.set)
     rescue.start()
