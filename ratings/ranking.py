@@ -1,25 +1,34 @@
-"""Turns estimates into a ranking that says which of its steps are real."""
+"""Turns estimates into a ranking that says which of its steps are real.
+
+Among many equal agents, some two always look different. So all pairs are tested together, by
+Holm's method, and the chance that a ranking makes any false claim is 5%.
+"""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
+from scipy.special import ndtri, stdtr
 
-from ratings.resampling import FEWEST_DEALS, Estimate
+from ratings.resampling import FEWEST_DEALS, Estimate, Floats
 
-_STANDARD_ERRORS_NEEDED = 1.96 + 0.84  # To pass the 95% test four times out of five.
+_ERROR_RATE, _POWER = 0.05, 0.8
 _MOST_DEALS_WORTH_NAMING = 1_000_000
 
 
 @dataclass(frozen=True, slots=True)
 class Place:
+    """An agent's place in a ranking."""
+
     agent: str
     rank: int
     rank_interval: tuple[int, int] | None
+    """The ranks that remain, given the agents that are shown to be better and worse."""
     ahead_of_next: bool | None
-    """Whether it is better than the next agent, at 95%. None for the last."""
+    """Whether it is shown to be better than the next agent. None for the last."""
     deals_needed: int | None = None
     """About how many more deals would show it, if the gap is as measured. None if out of reach."""
 
@@ -27,17 +36,17 @@ class Place:
 def rank(estimates: Mapping[str, Estimate]) -> list[Place]:
     """Best first. The estimates must come from one call, so that their resamples pair up."""
     agents = sorted(estimates, key=lambda agent: -round(estimates[agent].value, 9))
-    if not agents:
-        return []
-    draws = np.array([estimates[agent].draws for agent in agents])
-    ranks = (-draws).argsort(0).argsort(0) + 1
-    bounds = np.quantile(ranks, [0.025, 0.975], axis=1, method="nearest").T
+    ordered, size = [estimates[agent] for agent in agents], len(agents)
+    ahead = _shown_ahead(ordered)
+    open_pairs = math.comb(size, 2) - int(ahead.sum())
     places = []
-    for index, agent in enumerate(agents):
-        own, (best, worst) = estimates[agent], bounds[index]
-        interval = (min(int(best), index + 1), max(int(worst), index + 1)) if own.interval else None
-        gap = _gap(own, estimates[agents[index + 1]]) if index + 1 < len(agents) else (None, None)
-        places.append(Place(agent, index + 1, interval, *gap))
+    for index, (agent, own) in enumerate(zip(agents, ordered, strict=True)):
+        ranks = (1 + int(ahead[:, index].sum()), size - int(ahead[index].sum()))
+        is_ahead = needed = None
+        if index + 1 < size:
+            is_ahead = bool(ahead[index, index + 1])
+            needed = None if is_ahead else _deals_needed(own, ordered[index + 1], open_pairs)
+        places.append(Place(agent, index + 1, ranks if own.interval else None, is_ahead, needed))
     return places
 
 
@@ -52,14 +61,39 @@ def linked_groups(
     return [[a for a, g in zip(agents, group_of, strict=True) if g == n] for n in range(count)]
 
 
-def _gap(upper: Estimate, lower: Estimate) -> tuple[bool, int | None]:
-    deals, differences = min(upper.deals, lower.deals), upper.draws - lower.draws
+def _shown_ahead(ordered: Sequence[Estimate]) -> NDArray[np.bool_]:
+    """For each row's agent and each later column's, whether the first is shown to be better."""
+    ahead = np.zeros((len(ordered), len(ordered)), dtype=bool)
+    if len(ordered) < 2:
+        return ahead
+    p_values = np.concatenate(
+        [_p_values(upper, ordered[at + 1 :]) for at, upper in enumerate(ordered[:-1])]
+    )
+    clearest_first = np.argsort(p_values)
+    passes = p_values[clearest_first] <= _ERROR_RATE / np.arange(len(p_values), 0, -1)
+    rows, columns = np.triu_indices(len(ordered), 1)
+    ahead[rows[clearest_first], columns[clearest_first]] = np.logical_and.accumulate(passes)
+    return ahead
+
+
+def _p_values(upper: Estimate, lower: Sequence[Estimate]) -> Floats:
+    """Two-sided, of a t-test on the gap to each lower agent."""
+    deals = np.array([min(upper.deals, other.deals) for other in lower])
+    low, gap = np.quantile([upper.draws - other.draws for other in lower], [0.025, 0.5], axis=1)
+    # From the side that faces 0: a sweep's resamples spread far, but only away from it.
+    error = np.maximum((gap - low) / ndtri(0.975), 1e-12)
+    # Resamples of n deals vary less than new sets of n deals would, by (n - 1) / (n + 1).
+    t = gap / error * np.sqrt(np.maximum(deals - 1, 0) / (deals + 1))
+    return np.where(deals < FEWEST_DEALS, 1.0, 2 * stdtr(deals - 1, -t))
+
+
+def _deals_needed(upper: Estimate, lower: Estimate, open_pairs: int) -> int | None:
+    deals = min(upper.deals, lower.deals)
     if deals < FEWEST_DEALS:
-        return False, None
-    if np.quantile(differences, 0.025) > 0:
-        return True, None
+        return None
+    errors_needed = ndtri(1 - _ERROR_RATE / 2 / open_pairs) + ndtri(_POWER)
     gap = max(upper.value - lower.value, 1e-12)
-    more = deals * ((_STANDARD_ERRORS_NEEDED * differences.std() / gap) ** 2 - 1)
+    more = deals * ((errors_needed * (upper.draws - lower.draws).std() / gap) ** 2 - 1)
     if more > _MOST_DEALS_WORTH_NAMING:
-        return False, None
-    return False, math.ceil(float(f"{max(more, 1):.2g}"))
+        return None
+    return math.ceil(float(f"{max(more, 1):.2g}"))

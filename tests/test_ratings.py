@@ -178,6 +178,19 @@ def test_ranks_say_which_steps_are_real_and_what_it_would_take():
     assert not places(first.deals_needed // 400)[0].ahead_of_next
 
 
+def test_of_many_agents_the_unequal_ones_are_still_told_apart():
+    results = correlated_tournament(np.random.default_rng(0), [400, 0, 0, 0, 0, 0, -400], 20)
+    places = ratings.rank(ratings.bradley_terry(results).ratings)
+    assert [place.rank_interval for place in places] == [(1, 1), *[(2, 6)] * 5, (7, 7)]
+    assert [place.ahead_of_next for place in places] == [True, *[False] * 4, True, None]
+
+
+@pytest.mark.parametrize(("deals", "is_ahead"), [(4, False), (5, False), (8, True)])
+def test_how_long_a_sweep_must_be(deals, is_ahead):
+    first, _ = ratings.rank(ratings.bradley_terry(record(("a", "b", 1, deals))).ratings)
+    assert first.ahead_of_next is is_ahead
+
+
 def test_nash_averaging_of_a_cycle_with_a_clone():
     payoffs = 4.6 * np.array([[0, 1, -1, -1], [-1, 0, 1, 1], [1, -1, 0, 0], [1, -1, 0, 0]])
     weights = max_entropy_equilibrium(payoffs)
