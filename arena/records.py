@@ -1,7 +1,7 @@
 """The one record of play. A match's game, seed and moves replay it exactly."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from agents import Attempt, Reply
@@ -34,6 +34,8 @@ class Fixture:
     rollout: int = 0
     prefix: tuple[str, ...] = ()
     """Moves that are made before any agent is asked."""
+    stream: tuple[int, ...] = field(default=(), repr=False, compare=False)
+    """Sets this table's samples apart from other tables'. A played match does not keep it."""
 
     @property
     def id(self) -> str:

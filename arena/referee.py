@@ -102,7 +102,7 @@ class Referee:
             legal_moves=tuple(moves),
             actions=tuple(moves.values()),
             view=info.get("view") or {},
-            rng=Random(repr(stream + fixture.prefix)),
+            rng=Random(repr(stream + fixture.stream + fixture.prefix)),
             talk=bool(info.get("talk")),
             refused=self._attempts,
             copy_state=self._copy_state,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import combinations, cycle, islice
 
@@ -9,6 +10,9 @@ from arena.records import Fixture, deal_seed
 from games import GameInfo, InputError
 
 Table = tuple[str, ...]
+
+TABLE_STREAMS = "table_streams"
+"""The stored setting that says whether a run plays `with_table_streams`."""
 
 _MOST_TABLES = 20_000
 
@@ -56,6 +60,16 @@ def fixtures(
         for table in tables:
             for turn in range(rotations(table)):
                 yield Fixture(game, deal, seed, table[turn:] + table[:turn], turn)
+
+
+def with_table_streams(scheduled: Iterable[Fixture], entered: Iterable[str]) -> Iterator[Fixture]:
+    """Give each table samples of its own, or its seats would repeat every other table's choices.
+
+    A table goes by its agents' places among those `entered`, which no new name or agent changes.
+    """
+    places = {name: place for place, name in enumerate(entered)}
+    for fixture in scheduled:
+        yield replace(fixture, stream=tuple(places[name] for name in fixture.table))
 
 
 def _fill(group: Table, seats: int) -> Iterator[Table]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import chain
 from random import Random
 
 from pydantic import Field
@@ -16,6 +17,7 @@ from arena.ledger import Request
 from arena.placement import Placement
 from arena.records import Fixture, digest
 from arena.referee import Limits
+from arena.schedule import TABLE_STREAMS, with_table_streams
 from arena.store import RunWriter
 from arena.store.journal import Journal
 from games import InputError, Stopped
@@ -80,6 +82,8 @@ Progress = Callable[[Standing], None]
 
 
 class Session:
+    """One call's play into a run."""
+
     def __init__(
         self,
         run: RunWriter,
@@ -92,12 +96,25 @@ class Session:
         self.run, self.cast, self.standing = run, cast, Standing(planned)
         self._conditions, self._progress = conditions, progress
         self._journal = Journal(run, agents, conditions.max_cost, conditions.max_tokens)
+        if TABLE_STREAMS not in run.settings():
+            # Records without this setting come from shared streams, which their run must keep.
+            run.save_settings({TABLE_STREAMS: not run.agents_with_records()})
+        self._has_table_streams = run.settings()[TABLE_STREAMS]
         if any(agent.settings.reply_limit for agent in agents):
             run.set_room_aside()
 
-    def play(self, fixtures: Iterable[Fixture], step: int | None = None) -> None:
+    def play(
+        self, fixtures: Iterable[Fixture], step: int | None = None, new: Iterable[Fixture] = ()
+    ) -> None:
+        """Play those `fixtures` that are not stored, and then the `new` ones, of which none is.
+
+        All `fixtures` are looked up, but the `new` ones are read only while the budget lasts.
+        """
         standing, missing = self.standing, self._missing(fixtures)
-        with closing(self.cast.play(missing, self._conditions.limits, self._journal)) as ended:
+        wanted: Iterable[Fixture] = chain(missing, new)
+        if self._has_table_streams:
+            wanted = with_table_streams(wanted, self.run.agents())
+        with closing(self.cast.play(wanted, self._conditions.limits, self._journal)) as ended:
             for matches in ended:
                 self.run.add_matches(matches, step)
                 standing.outcomes.update(match.outcome for match in matches)

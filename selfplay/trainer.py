@@ -133,7 +133,7 @@ class _Trainer:
 
     def check_same_run(self, run: RunWriter) -> None:
         run.check_command("train")
-        run.check_same_settings(self.recipe.identity())
+        run.check_same_settings(self.recipe.identity(), Recipe)
         for game in self.evaluation.games:
             run.check_same_game(game)
 

@@ -1,6 +1,6 @@
 import json
 import subprocess
-from collections import Counter
+from collections import Counter, defaultdict
 from random import Random
 
 import pytest
@@ -249,6 +249,26 @@ def test_a_reflector_that_always_fails_stops_the_run_and_may_be_replaced(coachab
     failed = cli(*command, coachable.spec(name="small"), command="selfplay")
     assert (failed.exit_code, "413" in failed.stderr) == (1, True)
     assert cli(*command, coachable.spec(name="large"), command="selfplay").exit_code == 0
+
+
+def test_each_prompts_table_has_samples_of_its_own(coachable, tmp_path):
+    coachable.respond = lambda r: legal_move(r) if "Legal" in str(r) else coachable_model.respond(r)
+    sizes = {**SMALL, "generations": 1, "deals": 12, "memory": False}
+    selfplay.evolve("kuhn_poker", coachable.spec(), tmp_path, opponent="random", **sizes)
+    openings = defaultdict(list)
+    for match in export(tmp_path):
+        if match["seats"][0] == "baseline" and match["deal"] >= 0:
+            openings[match["seats"][1]].append(match["turns"][0]["move"])
+    assert len(set(map(tuple, openings.values()))) == len(openings) > 1
+
+
+@pytest.mark.parametrize("opponents", [(None, "random"), ("random", None)])
+def test_an_opponent_cannot_be_added_or_dropped_midway(server, tmp_path, opponents):
+    job = "tiny_hanabi", server.spec(), tmp_path
+    server.respond = lambda r: legal_move(r) if "Legal" in str(r) else completion("NONE")
+    selfplay.evolve(*job, opponent=opponents[0], **SMALL)
+    with pytest.raises(games.InputError, match="was started with baseline"):
+        selfplay.evolve(*job, opponent=opponents[1], **SMALL)
 
 
 def test_a_local_model_evolves(tiny_model, tmp_path):

@@ -83,6 +83,35 @@ def test_more_deals_and_one_more_agent_play_only_what_is_missing(tmp_path):
     assert export(tmp_path / "grown") == export(tmp_path / "whole")
 
 
+def moves_of(run):
+    return [[turn["move"] for turn in match["turns"]] for match in export(run)]
+
+
+@pytest.mark.parametrize("kind", ["round-robin", "field", "adaptive"])
+def test_each_table_has_samples_of_its_own_whatever_the_names(tmp_path, kind):
+    for names in ("abc", "zyx"):
+        field = dict.fromkeys(names, "random")
+        arena.tournament("connect_four", field, tmp_path / names, deals=2, schedule=kind)
+    played = moves_of(tmp_path / "abc")
+    assert len(set(map(tuple, played))) == len(played) >= 8
+    assert played == moves_of(tmp_path / "zyx")
+
+
+def test_a_small_budget_reads_little_of_a_long_schedule(tmp_path, server, monkeypatch):
+    def deal_seed(*arguments):
+        dealt.append(arguments)
+        return len(dealt)
+
+    dealt, field = [], [server.spec("concurrency=2"), "random"]
+    monkeypatch.setattr("arena.schedule.deal_seed", deal_seed)
+    for tokens in (2000, 4000, 0):
+        dealt.clear()
+        standing = arena.tournament("kuhn_poker", field, tmp_path, deals=10**6, max_tokens=tokens)
+        assert len(dealt) < 10_000
+        assert 0 < standing.outcomes.total() == len(export(tmp_path))
+        assert standing.planned == 2 * 10**6
+
+
 def test_a_changed_agent_or_seed_is_refused_and_a_new_price_is_not(tmp_path, server):
     def run(options, *more):
         entrants = flags("agent", server.spec(options), "random")

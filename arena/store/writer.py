@@ -19,6 +19,7 @@ from arena.store.encoding import to_json
 from arena.store.reader import Run
 from arena.store.schema import DATABASE, TABLES, format_version
 from games import GameInfo, InputError, Stopped
+from games.specs import Options
 
 _RESERVE_BYTES = 4 << 20
 _ADVICE = "make room and run the same command again to continue"
@@ -109,14 +110,24 @@ class RunWriter(Run):
         seated = {name for (text,) in lineups for name in encoding.table_from(text, names)}
         return seated | {name for (name,) in self.read("SELECT DISTINCT agent FROM replies")}
 
+    def deals_begun(self) -> int:
+        """One more than the highest deal that has a stored match."""
+        return self.read("SELECT IFNULL(max(deal) + 1, 0) FROM matches")[0][0]
+
     def check_command(self, command: str) -> None:
         if (stored := self.settings().get("command", command)) != command:
             raise InputError(f"{self.folder} holds a run of `{stored}`; choose another --out")
 
-    def check_same_settings(self, settings: Mapping[str, Any]) -> None:
-        stored = self.settings()
+    def check_same_settings(self, settings: Mapping[str, Any], options: type[Options]) -> None:
+        """Refuse to continue a run with other `settings`, which are keys of `options` or more.
+
+        A run lacks the keys that came after it began, and so was played with their defaults.
+        """
+        if not (stored := self.settings()):
+            return
+        defaults = options.model_construct().model_dump(mode="json")
         for key, value in json.loads(to_json(settings)).items():
-            if (before := stored.get(key, value)) != value:
+            if (before := stored.get(key, defaults.get(key))) != value:
                 raise InputError(
                     f"{self.folder} was started with {key} = {before!r}, not {value!r}. "
                     "Use the same settings to continue it, or choose another --out."

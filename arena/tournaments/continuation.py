@@ -6,19 +6,15 @@ from typing import Any
 from arena.placement import Placement
 from arena.session import FIXED_CONDITIONS
 from arena.store import RunWriter
-from arena.tournaments.plan import Plan
+from arena.tournaments.plan import Plan, Settings
 from games import InputError
 
 
 def check_continues(run: RunWriter, plan: Plan) -> None:
-    stored, agents, busy = run.settings(), run.agents(), run.agents_with_records()
+    agents, busy = run.agents(), run.agents_with_records()
     run.check_command("tournament")
-    for key in FIXED_CONDITIONS:
-        if busy and stored[key] != (value := getattr(plan.settings, key)):
-            raise InputError(
-                f"{run.folder} was started with {key} {stored[key]}, not {value}. "
-                "Give the same to continue it, or choose another --out."
-            )
+    if busy:
+        run.check_same_settings(plan.settings.model_dump(include=set(FIXED_CONDITIONS)), Settings)
     for game in plan.games:
         run.check_same_game(game)
     # An agent that never answered may be corrected, and --retry-void follows a mended file.

@@ -1,6 +1,6 @@
 """A tournament's settings, checked in full before anything is loaded or played."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -55,9 +55,9 @@ class Plan:
         tables = {g.spec: list(map(turned, _tables(g, names, self.settings))) for g in self.games}
         return replace(self, agents=agents, tables=tables)
 
-    def fixtures(self) -> Iterator[Fixture]:
+    def fixtures(self, deals: Iterable[int]) -> Iterator[Fixture]:
         """Deal by deal across the games, so that a budget that runs out has served them alike."""
-        for deal in range(self.settings.deals):
+        for deal in deals:
             for game, tables in self.tables.items():
                 yield from schedule.fixtures(game, tables, [deal], self.settings.seed)
 

@@ -27,7 +27,8 @@ def play_plan(plan: Plan, out: str | Path, progress: Progress | None = None) -> 
         if plan.settings.schedule == "adaptive":
             _race(session, plan)
         else:
-            session.play(plan.fixtures())
+            deals, begun = range(plan.settings.deals), run.deals_begun()
+            session.play(plan.fixtures(deals[:begun]), new=plan.fixtures(deals[begun:]))
         return session.standing
 
 

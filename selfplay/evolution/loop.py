@@ -20,7 +20,7 @@ from arena.session import Progress, Session
 from arena.store import RunWriter, open_run
 from games import InputError, Stopped
 from selfplay.evolution.memory import Insight, apply, read_operations
-from selfplay.evolution.plan import BASELINE, REFLECTOR, Plan
+from selfplay.evolution.plan import BASELINE, REFLECTOR, Plan, Settings
 from selfplay.evolution.population import START, Prompt, conceive, ranked, read_proposal
 from selfplay.evolution.reflection import decisive_groups, reflection_request
 from selfplay.evolution.replay import Positions
@@ -46,28 +46,34 @@ def run_evolution(
         agents = [*filter(None, [plan.agent(START, start.context), plan.baseline, plan.reflector])]
         settings = plan.settings.identity() | {"game": plan.game.spec}
         settings["carried"] = [insight.text for insight in carried]
+        identities = {BASELINE: None} | {agent.name: agent.identity() for agent in agents}
         run.check_command("evolve")
-        if recorded := run.agents_with_records():
-            # Until it has answered, a mistyped agent may be corrected.
-            recorded |= {START} if recorded - {REFLECTOR} else set()
-            run.check_same_settings(
-                settings | {a.name: a.identity() for a in agents if a.name in recorded}
-            )
+        if fixed := _fixed_agents(run, plan):
+            run.check_same_settings(settings | {name: identities[name] for name in fixed}, Settings)
         run.check_same_game(plan.game)
         cast.enter(agents[:-1])
         writer = Writer(plan.reflector)
         run.add_game(plan.game)
         for agent in agents:
             run.add_agent(agent.name, agent.identity())
-        run.save_settings(
-            {"command": "evolve", **settings} | {a.name: a.identity() for a in agents}
-        )
+        run.save_settings({"command": "evolve", **settings, **identities})
         # The journal prices earlier prompts' replies by these.
         agents += [
             plan.agent(name, "") for name in run.agents().keys() - {START, BASELINE, REFLECTOR}
         ]
         session = Session(run, cast, agents, plan.settings, plan.most_matches, progress)
         return _Evolution(plan, session, writer).evolve(start, list(carried))
+
+
+def _fixed_agents(run: RunWriter, plan: Plan) -> list[str]:
+    """Those that a continued run must keep. Until it has answered, an agent may be corrected."""
+    fixed = run.agents_with_records()
+    if fixed - {REFLECTOR}:
+        fixed.add(START)
+        # To add or drop the opponent changes the game that the prompts have played.
+        if plan.baseline is None or run.settings().get(BASELINE) is None:
+            fixed.add(BASELINE)
+    return [name for name in (START, BASELINE, REFLECTOR) if name in fixed]
 
 
 class _Evolution:
