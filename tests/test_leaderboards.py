@@ -1,11 +1,16 @@
 import json
+import shutil
 import subprocess
 from pathlib import Path
+from random import Random
 
 import pytest
 
 import arena
 from agents import Reply, Usage
+from arena.records import Fixture
+from arena.reports.exports import as_data
+from benchmarks import identical_agents
 from tests.support import ALWAYS_BET, ARENA, KING_ONLY, TAKE_AWAY, Bot, cli, export, flags
 
 
@@ -154,6 +159,63 @@ def test_several_runs_pool_what_is_alike_and_part_what_is_not(tmp_path):
         ("a", 2, 1),
         ("random", 2, 0),
     ]
+
+
+def test_a_copy_of_a_run_counts_once(tmp_path):
+    def fragile(decision):
+        if broken and "King" in decision.text:
+            raise RuntimeError("lost it")
+        return decision.legal_moves[0]
+
+    broken, field = True, {"fragile": Bot(fragile), "nash": "nash", "random": "random"}
+    run, copy = tmp_path / "run", tmp_path / "copy"
+    arena.tournament("kuhn_poker", field, run, deals=10)
+    shutil.copytree(run, copy)
+    alone, both = arena.leaderboard(run), arena.leaderboard(run, copy)
+    assert {**both, "notes": []} == alone
+    assert "60 matches of kuhn_poker" in both["notes"][0]
+
+    broken = False
+    arena.tournament("kuhn_poker", field, copy, deals=15, retry_void=True)
+    for runs in ((run, copy), (copy, run), (copy,)):
+        assert [row["matches"] for row in arena.leaderboard(*runs)["games"]["kuhn_poker"]] == [
+            60
+        ] * 3
+
+
+def test_a_table_that_was_played_again_counts_again_and_a_seeded_one_does_not(tmp_path):
+    def unseeded(seed):
+        rng = Random(seed)
+        # The first deal differs, and of the later matches many repeat by chance.
+        return Bot(lambda d: d.legal_moves[seed if d.match_id in first else rng.randrange(2)])
+
+    first = {Fixture("kuhn_poker", 0, 0, ("free", name)).id for name in ("a", "b")}
+    runs = [tmp_path / "0", tmp_path / "1"]
+    for seed, run in enumerate(runs):
+        arena.tournament(
+            "kuhn_poker", {"free": unseeded(seed), "a": "nash", "b": "nash"}, run, deals=10
+        )
+    rows = arena.leaderboard(*runs)["games"]["kuhn_poker"]
+    assert {row["agent"]: row["matches"] for row in rows} == {"free": 80, "a": 60, "b": 60}
+
+
+def test_seven_random_agents_may_each_have_any_rank(tmp_path):
+    rows, _, _ = rate(tmp_path, "tic_tac_toe", dict.fromkeys("0123456", "random"), deals=5)
+    assert [row["rank_interval"] for row in rows.values()] == [[1, 7]] * 7
+    # The benchmark, which stores nothing, plays these very matches.
+    played = identical_agents.round_robin("tic_tac_toe", 7, 5, seed=0)
+    assert [match["turns"] for match in export(tmp_path)] == [
+        json.loads(json.dumps(as_data(match)))["turns"] for match in played
+    ]
+
+
+def test_identical_agents_are_seldom_told_apart():
+    """benchmarks/identical_agents.py runs enough seeds for a tight figure."""
+    game = "rock_paper_scissors,throws=1"
+    played = (identical_agents.round_robin(game, 7, 10, seed) for seed in range(25))
+    counts = identical_agents.told_apart(played, sizes=(3, 7), lengths=(5, 10))
+    assert len(counts) == 4
+    assert counts.total() <= 0.07 * 25 * 4
 
 
 def test_versions_of_a_game_are_not_pooled(tmp_path):

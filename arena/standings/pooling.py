@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from arena.results import whole_deals
+from arena.schedule import TABLE_STREAMS
+from arena.standings.copies import without_copies
 from arena.store import open_run
 from arena.store.reader import Summary
 from games import GameInfo, InputError
@@ -14,6 +16,8 @@ from games import GameInfo, InputError
 
 @dataclass(slots=True)
 class Played:
+    """One game's matches, and those of them that count."""
+
     stored: list[Summary] = field(default_factory=list)
     rated: list[Summary] = field(default_factory=list)
 
@@ -36,6 +40,11 @@ def pool(folders: Sequence[str | Path]) -> tuple[dict[str, tuple[GameInfo, Playe
             games, agents, settings = run.games(), run.agents(), run.settings()
         if settings.get("command") == "tournament":
             limits.add((settings["max_turns"], settings["retries"]))
+            if len(agents) > 2 and not settings.get(TABLE_STREAMS):
+                notes.append(
+                    f"{folder} was begun by an earlier release, whose tables share their samples, "
+                    "so equal agents may seem to differ. A new run does not have this fault."
+                )
         renamed = {}
         for name, identity in agents.items():
             if number := _variant(identities[name], identity):
@@ -48,8 +57,14 @@ def pool(folders: Sequence[str | Path]) -> tuple[dict[str, tuple[GameInfo, Playe
                 notes.append(f"{folder} played another version of {spec}, listed as {label}.")
             matches = [_rename(m, renamed) for m in by_game[spec]] if renamed else by_game[spec]
             played = pooled.setdefault(label, (game, Played()))[1]
-            played.stored += matches
-            played.rated += whole_deals(matches)
+            own = without_copies(matches, played.stored)
+            if copies := len(matches) - len(own):
+                notes.append(
+                    f"{copies:,} matches of {label} in {folder} are also in an earlier run of "
+                    "this list, and count once."
+                )
+            played.stored += own
+            played.rated += without_copies(whole_deals(matches), played.rated)
     if len(limits) > 1:
         notes.append("These runs differ in max_turns or retries, and are pooled all the same.")
     return pooled, notes
