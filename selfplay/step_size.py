@@ -17,7 +17,7 @@ _FASTEST_GROWTH = 1.5
 
 
 class StepSize:
-    """`matches_per_step`; or with `prompts_per_step`, as many up to that as the last step allows."""
+    """`matches_per_step`; or with `prompts_per_step`, up to that many, going by the last step."""
 
     def __init__(self, recipe: Recipe, survey: Sequence[Match]) -> None:
         self._recipe = recipe
