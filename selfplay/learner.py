@@ -50,7 +50,8 @@ class Learner:
         rng = Random(digest(recipe.seed, "minibatches", step))
         parts = minibatches(batch, recipe.minibatch_prompts, rng)
         metrics = self.updates([[(batch[at], losses[at]) for at in part] for part in parts], rates)
-        self._average.follow(2 / (step + 1))  # Each step weighs as its number.
+        # Each step then weighs about as its number to this power.
+        self._average.follow((recipe.average_power + 1) / (step + recipe.average_power))
         # The first pass sees the policy that played; later ones are likelier to have left the clip.
         return metrics[0] | {"clip fraction": metrics[-1]["clip fraction"]}
 

@@ -119,6 +119,7 @@ class Recipe(Placement):
     warm_start_turns: int = Field(32, ge=1)
 
     publish: Literal["average", "last"] = "last"
+    average_power: int = Field(1, ge=0)
     checkpoint_every: int = Field(10, ge=1)
     keep_checkpoints: int | None = Field(None, ge=1)
     held_out: Names = ()
