@@ -84,7 +84,7 @@ class _Trainer:
     def train(self, run: RunWriter, progress: Progress) -> None:
         recipe = self.recipe
         self.check_same_run(run)
-        done = max(checkpoints.steps(run.folder), default=-1)
+        done = checkpoints.resumable_step(run.folder)
         examples = read_examples(recipe, self.size.matches) if done < 1 else []
         policy = Policy(recipe, self.rollouts.roles() if recipe.adapter_per_role else ())
         self.enter(run)
