@@ -14,6 +14,7 @@ from games.specs import literal
 
 DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
 _ASSUMED_REPLY_TOKENS = 1000
+_TEMPLATE_FIELD = "chat_template_kwargs"
 _SAMPLING = {"temperature", "top_p", "max_tokens", "max_completion_tokens", "reasoning_effort"}
 
 
@@ -65,6 +66,8 @@ class ApiModel(ModelSettings):
             raise ValueError("give both price_in and price_out, or neither")
         if taken := {"messages", "model", "stream"} & self.extra.keys():
             raise ValueError(f"extra may not set {taken.pop()}")
+        if self.template_args and _TEMPLATE_FIELD in self.extra:
+            raise ValueError(f"give template_args or {_TEMPLATE_FIELD} in extra, not both")
         return self
 
     def build(self) -> Agent:
@@ -79,8 +82,11 @@ class ApiModel(ModelSettings):
 
         return ApiAgent(self, key)
 
-    def sampling(self) -> dict[str, Any]:
-        return self.model_dump(include=_SAMPLING, exclude_none=True)
+    def request_fields(self) -> dict[str, Any]:
+        """What each request holds besides the model and the messages."""
+        sampling = self.model_dump(include=_SAMPLING, exclude_none=True)
+        template = {_TEMPLATE_FIELD: self.template_args} if self.template_args else {}
+        return {**sampling, **template, **self.extra}
 
     def cost(self, input_tokens: int, output_tokens: int) -> float | None:
         if self.price_in is None or self.price_out is None:

@@ -39,7 +39,7 @@ class ApiAgent:
         self.max_retries = settings.max_retries
         self._settings = settings
         self._key = key
-        self._options = {**settings.sampling(), **settings.extra}
+        self._options = settings.request_fields()
         # The runner does the retrying: it knows when a run is stopping.
         self._client = openai.AsyncOpenAI(
             base_url=settings.base_url, api_key=key or "none", max_retries=0, timeout=None

@@ -3,15 +3,40 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator
 
 from agents.types import Agent, Decision, Replies
 from games import GameInfo
-from games.specs import Options
+from games.specs import Options, literal
 
 _LARGEST_CONTEXT = 1 << 20
+_RENDERING_OPTIONS = {
+    "add_generation_prompt", "chat_template", "continue_final_message", "conversation",
+    "conversations", "max_length", "messages", "padding", "return_assistant_tokens_mask",
+    "return_dict", "return_tensors", "sanitize_control_tokens", "tokenize", "tokenizer_kwargs",
+    "truncation",
+}  # fmt: skip
+"""Names that transformers takes for itself when it renders a chat template."""
+
+
+def _json_object(value: Any) -> Any:
+    if not isinstance(parsed := literal(value), dict):
+        raise ValueError('must be a JSON object, such as {"enable_thinking": false}')
+    return parsed
+
+
+def _only_template_variables(arguments: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    if taken := _RENDERING_OPTIONS & arguments.keys():
+        raise ValueError(f"may not set {min(taken)}, which is no variable of a template")
+    return dict(sorted(arguments.items()))
+
+
+TemplateArgs = Annotated[
+    dict[str, JsonValue], BeforeValidator(_json_object), AfterValidator(_only_template_variables)
+]
+"""Variables for a model's chat template."""
 
 
 class AgentSettings(Options):
@@ -79,6 +104,7 @@ class ModelSettings(AgentSettings):
     system: str | None = None
     context: str | None = None
     """Given as a file's path, and kept as its text."""
+    template_args: TemplateArgs = Field(default_factory=dict)
 
     @field_validator("context", mode="before")
     @classmethod

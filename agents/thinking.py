@@ -62,6 +62,22 @@ def opened_thinking(prompt: str | None) -> str:
     return found[0]
 
 
+def closing_of(opened: str) -> str:
+    """The text that ends the thinking which `opened_thinking` found."""
+    tag = _THINKING_TAG.match(opened)
+    if tag is None:
+        return "<|end|><|start|>assistant<|channel|>final<|message|>"
+    if tag["name"]:
+        return f"{tag[0][0]}/{tag[0][1:]}"
+    closing = _OTHER_TAGS[tag[0].lower()]
+    return closing.upper() if tag[0].isupper() else closing
+
+
+def opens_final_channel(text: str) -> bool:
+    """Whether `text` holds the header of gpt-oss's public channel."""
+    return bool(_FINAL_CHANNEL.search(text))
+
+
 def without_channels(reply: str) -> str:
     """A reply that a chat template accepts as an earlier turn: channels are its own to write."""
     if not _CHANNEL_TAG.search(reply):

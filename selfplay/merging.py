@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from agents.local.model import load_model
+from agents.local.loading import load_model
 from agents.local.settings import LocalModel
 from games import InputError
 from games.errors import unknown

@@ -1,6 +1,5 @@
 """The model in training: it plays, takes new weights, and writes itself out."""
 
-import copy
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -15,11 +14,12 @@ from torch import Tensor
 from agents import Decision, Reply
 from agents.local.building import ModeAgent, RoleAgent, mode_agent
 from agents.local.choosing import ChoosingAgent
-from agents.local.model import load_model
+from agents.local.loading import load_model
 from agents.local.packing import Continuation, Tokens
-from agents.local.settings import ADAPTER_FILE, PROMPT_CACHE_MB, LocalModel, adapter_name
+from agents.local.settings import ADAPTER_FILE, PROMPT_CACHE_MB, LocalModel
 from games import InputError
 from games.specs import validate
+from selfplay.adapters import add_adapters
 from selfplay.recipe import Recipe
 
 Expected = tuple[str, str, tuple[str, ...]]
@@ -27,7 +27,10 @@ Expected = tuple[str, str, tuple[str, ...]]
 
 _ADAPTED_PROMPT_TOKENS = int(__import__("os").environ.get("LEAD", 2))
 """An answer adapter acts on so many tokens at the end of the prompt. Each adds to a step's work."""
-_AGENT_OPTIONS = {"model", "mode", "system", "max_tokens", "batch_size", "device", "dtype"}
+_AGENT_OPTIONS = {
+    "model", "mode", "system", "template_args", "temperature", "max_tokens", "batch_size",
+    "device", "dtype",
+}  # fmt: skip
 
 
 class Policy:
@@ -35,7 +38,7 @@ class Policy:
 
     def __init__(self, recipe: Recipe, roles: Sequence[str] = ()) -> None:
         self.recipe = recipe
-        options = recipe.model_dump(include=_AGENT_OPTIONS | {"temperature"}, exclude_none=True)
+        options = recipe.model_dump(include=_AGENT_OPTIONS)
         settings = validate(LocalModel, options, recipe.model)
         if settings.adapters:
             raise InputError(f"{recipe.model} is a LoRA adapter; merge it with `selfplay export`")
@@ -46,10 +49,12 @@ class Policy:
         network = self.model.network
         low = {"auto": network.device.type == "cuda", "bfloat16": True}.get(recipe.dtype, False)
         self._autocasts = low and not recipe.lora_rank
-        self.adapted = self._add_adapters(len(roles)) if recipe.lora_rank else None
+        self.adapted = add_adapters(network, recipe, len(roles)) if recipe.lora_rank else None
         self._invocation: Tokens = ()
         if self.adapted and recipe.adapter == "answer":
-            self._invocation = self.model.prompt_ending(_ADAPTED_PROMPT_TOKENS)
+            self._invocation = self.model.prompt_ending(
+                _ADAPTED_PROMPT_TOKENS, recipe.system, at_answer=recipe.mode == "choose"
+            )
         if self._invocation or (self.adapted and recipe.prompt_cache_mb):
             self.model.use_prompt_cache(self._invocation, recipe.prompt_cache_mb or PROMPT_CACHE_MB)
         named = network.named_parameters()
@@ -116,29 +121,6 @@ class Policy:
                 config.save_pretrained(file.parent)
             (folder / "README.md").unlink(missing_ok=True)  # An empty model card.
         self.settings.remember(folder)
-
-    def _add_adapters(self, roles: int) -> Any:
-        recipe = self.recipe
-        lora = peft.LoraConfig(
-            r=recipe.lora_rank,
-            lora_alpha=recipe.lora_alpha,
-            target_modules="all-linear",
-            exclude_modules=self._lower_layers(),
-            task_type="CAUSAL_LM",
-        )
-        first, *others = [adapter_name(number) for number in range(roles)] or ["default"]
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(recipe.seed)
-            adapted = peft.get_peft_model(self.model.network, lora, first)
-            for name in others:
-                adapted.add_adapter(name, copy.deepcopy(adapted.peft_config[first]))
-        return adapted.eval()
-
-    def _lower_layers(self) -> str | None:
-        """A pattern for the layers below the adapter, which the backward pass never reaches."""
-        depth = self.model.network.config.get_text_config().num_hidden_layers
-        lower = range(depth - (self.recipe.lora_layers or depth))
-        return rf"\D*\.({'|'.join(map(str, lower))})\..*" if lower else None
 
     def member(self, role: str | None) -> ModeAgent:
         return self._agent.member(role or "") if isinstance(self._agent, RoleAgent) else self._agent

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 import games
 from agents.local.settings import Precision
 from agents.registry import parse_spec
+from agents.settings import TemplateArgs
 from arena.placement import Placement
 from arena.toml_file import read_toml
 from games import InputError
@@ -43,6 +44,7 @@ class Recipe(Placement):
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
     mode: Literal["choose", "reply"] = "choose"
     system: str | None = None
+    template_args: TemplateArgs = Field(default_factory=dict)
     temperature: float = Field(1.0, gt=0)
     max_tokens: int = Field(256, ge=1)
     batch_size: int = Field(32, ge=1)

@@ -8,7 +8,7 @@ from typing import Any
 
 import games as game_library
 from agents import Agent, ContextOverflow
-from agents.local.model import load_model
+from agents.local.loading import load_model
 from agents.local.replying import ReplyingAgent
 from agents.local.settings import LocalModel
 from agents.thinking import without_thinking

@@ -87,7 +87,9 @@ def _experience(policy: Policy, rules: str, role: str, turn: Turn) -> Experience
     model, system, moves = policy.model, policy.settings.system, turn.legal_moves
     adapter = role if policy.settings.roles else None
     if policy.settings.mode == "choose":
-        prompt = model.prompt(choose_messages(rules, turn.observation, moves, system))
+        prompt = model.prompt(
+            choose_messages(rules, turn.observation, moves, system), at_answer=True
+        )
         taken = [float(move == turn.move) for move in moves]
         return Experience(adapter, prompt, moves, (), taken, [*taken], [0.0] * len(moves))
     decision = Decision(
@@ -96,6 +98,6 @@ def _experience(policy: Policy, rules: str, role: str, turn: Turn) -> Experience
     )  # fmt: skip
     said = "" if turn.message is None else f"<say>{turn.message}</say>"
     answer = "" if turn.move in (None, SILENCE) else f"<answer>{turn.move}</answer>"
-    tokens = model.move_tokens(turn.reply.text or said + answer)
+    tokens = model.template.reply_tokens(turn.reply.text or said + answer, system)
     prompt, size = model.prompt(reply_messages(decision, system)), len(tokens)
     return Experience(adapter, prompt, (), tokens, [1] * size, [1.0] * size, [0.0] * size)

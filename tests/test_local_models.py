@@ -11,7 +11,7 @@ import agents
 import arena
 import games
 from agents.local.choosing import ChoosingAgent
-from agents.local.model import load_model
+from agents.local.loading import load_model
 from agents.local.packing import Choice, packs
 from agents.local.scoring import Scorer
 from agents.prompts import choose_messages

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
-from jinja2 import TemplateError
-
 from agents.local.choosing import ChoosingAgent
-from agents.local.model import LanguageModel, load_model
+from agents.local.loading import load_model
+from agents.local.model import LanguageModel
 from agents.local.replying import ReplyingAgent
 from agents.local.settings import LocalModel, adapter_name
 from agents.types import Decision, Reply
-from games.errors import InputError, unknown
+from games.errors import unknown
 
 ModeAgent = ChoosingAgent | ReplyingAgent
 
@@ -21,16 +20,13 @@ def build_agent(settings: LocalModel) -> "ModeAgent | RoleAgent":
     """Agents that differ only in prompt, mode or sampling share one copy of the weights."""
     loading = settings.device, settings.dtype, settings.chat_template, settings.roles
     key = (settings.model, str(settings.identity()["model"]), *loading)
-    model = _in_use[key] = _in_use.get(key) or load_model(settings)
+    loaded = _in_use[key] = _in_use.get(key) or load_model(settings)
+    model = loaded.with_template_args(settings.template_args)
     return RoleAgent(model, settings) if settings.roles else mode_agent(model, settings)
 
 
 def mode_agent(model: LanguageModel, settings: LocalModel) -> ModeAgent:
-    if settings.system_prompt:
-        try:
-            model.prompt([{"role": role, "content": "text"} for role in ("system", "user")])
-        except TemplateError as error:
-            raise InputError(f"{settings.model!r} takes no system prompt: {error}") from error
+    model.template.check(settings.system_prompt)
     return (ChoosingAgent if settings.mode == "choose" else ReplyingAgent)(model, settings)
 
 

@@ -17,7 +17,8 @@ class _RoomyLayer(DynamicLayer):
 
     def __init__(self, filled: Any) -> None:
         super().__init__()
-        self.__dict__.update(vars(filled))
+        self.lazy_initialization(filled.keys, filled.values)
+        self.keys, self.values = filled.keys, filled.values
         self._stores = [self.keys, self.values]
 
     def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:

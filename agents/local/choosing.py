@@ -28,7 +28,7 @@ class ChoosingAgent:
         self.model = model
         self.settings = settings
         self.scorer = model.scorer
-        self._move_tokens = lru_cache(maxsize=_REMEMBERED_PROMPTS)(model.move_tokens)
+        self._move_tokens = lru_cache(maxsize=_REMEMBERED_PROMPTS)(model.template.move_tokens)
         self._known: dict[_Question, tuple[str | None, dict[str, float]]] = {}
 
     def act(self, decisions: Sequence[Decision]) -> list[Reply]:
@@ -59,8 +59,9 @@ class ChoosingAgent:
     @torch.no_grad()
     def _evaluate(self, questions: list[_Question]) -> None:
         self._known.update({q: (None, {q.moves[0]: 1.0}) for q in questions if len(q.moves) == 1})
+        template, system = self.model.template, self.settings.system_prompt
         prompts = {
-            question: self.model.prompt(choose_messages(*question, self.settings.system_prompt))
+            question: template.prompt(choose_messages(*question, system), at_answer=True)
             for question in questions
             if len(question.moves) > 1
         }

@@ -102,7 +102,7 @@ class _PaddedBranches:
     """Branches as the rows of a padded batch. The beginning that all share is read once."""
 
     def __init__(self, scorer: Scorer) -> None:
-        self._network = scorer.network
+        self._network, self._decoder = scorer.network, scorer.decoder
         # Padding may follow a shared beginning only where every token sees all earlier ones.
         self._shares = scorer.attends_freely
         self._cache: Any = None
@@ -116,7 +116,7 @@ class _PaddedBranches:
         self._ids = torch.tensor(padded, device=self._network.device)
         if shared:
             beginning = self._ids[:1, :shared]
-            self._cache = self._network.base_model(input_ids=beginning, use_cache=True).cache
+            self._cache = self._decoder(input_ids=beginning, use_cache=True).cache
             self._cache.batch_repeat_interleave(len(prompts))
         logits = self._next_logits(shared)
         make_roomy(self._cache)

@@ -112,3 +112,25 @@ def packs(items: Sequence[Item], budget: int) -> Iterator[Pack[Item]]:
         pack.add(item)
     if pack.items:
         yield pack
+
+
+def padded_packs(items: Sequence[Item], budget: int) -> Iterator[Pack[Item]]:
+    """Packs of at most `budget` tokens as padded rows, which share nothing; or of one item."""
+    pack: Pack[Item] = Pack()
+    lengths: list[int] = []
+    for item in items:
+        own = _row_lengths(item)
+        lengths += own
+        if pack.items and len(lengths) * max(lengths, default=0) > budget:
+            yield pack
+            pack, lengths = Pack(), own
+        pack.add(item)
+    if pack.items:
+        yield pack
+
+
+def _row_lengths(item: Choice | Continuation) -> list[int]:
+    """A choice takes a row for each of its branch points, and a continuation takes one."""
+    if isinstance(item, Choice):
+        return [len(item.prompt) + len(stem) for stem in branching(item.moves).stems]
+    return [len(item.prompt) + len(item.written) - 1]

@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from agents.local.architecture import text_decoder
 from agents.local.packing import Tokens
 from agents.local.trie_attention import NodeStore, TriePass
 from games import InputError
@@ -47,9 +48,10 @@ class PromptCache:
 
     def __init__(self, network: Any, invocation: Tokens, megabytes: int) -> None:
         self.invocation, self._network = invocation, network
-        self._layers = list(network.base_model.layers)
+        self._decoder = text_decoder(network)
+        self._layers = list(self._decoder.layers)
         self._adapters = _adapters_in(network)
-        if len(_adapters_in(network.base_model.layers)) < len(self._adapters):
+        if len(_adapters_in(self._decoder.layers)) < len(self._adapters):
             raise ValueError("an adapter lies outside the layers")
         self._first = next(at for at, layer in enumerate(self._layers) if _adapters_in(layer))
         self.capacity = (megabytes << 20) // _bytes_per_token(network)
@@ -182,7 +184,7 @@ class PromptCache:
 
     def _forward(self, nodes: Sequence[int], run: TriePass, layers: list[Any]) -> Tensor:
         """The model's own forward pass, with `layers` in the place of its layers."""
-        model = self._network.base_model
+        model = self._decoder
         own, model.layers = model.layers, torch.nn.ModuleList(layers)
         try:
             return model(

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from random import Random
 
 from agents.local.generation import Sampler
-from agents.local.model import LanguageModel, Tokens
+from agents.local.model import LanguageModel
+from agents.local.packing import Tokens
 from agents.local.settings import LocalModel
 from agents.prompts import Message, reply_messages
 from agents.types import Decision, Reply, Usage
@@ -19,10 +20,7 @@ class ReplyingAgent:
         self.settings = settings
         self.scorer = model.scorer
         self.batch_size = settings.batch_size
-        # The model's other sampling defaults would make one spec mean different things.
-        configured = model.network.generation_config.eos_token_id or []
-        configured = [configured] if isinstance(configured, int) else configured
-        ends = {model.tokenizer.eos_token_id, *configured}
+        ends = model.template.end_tokens
         self._sampler = Sampler(model.scorer, settings.temperature, settings.max_tokens, ends)
 
     def act(self, decisions: Sequence[Decision]) -> list[Reply]:
@@ -31,7 +29,7 @@ class ReplyingAgent:
 
     def write(self, conversations: Sequence[list[Message]], rngs: Sequence[Random]) -> list[Reply]:
         started, model = time.perf_counter(), self.model
-        prompts = [model.prompt(conversation) for conversation in conversations]
+        prompts = [model.template.prompt(conversation) for conversation in conversations]
         rows = [model.prompt_tokens(prompt, self.settings.max_tokens) for prompt in prompts]
         written = self._sampler.write(rows, rngs)
         seconds = time.perf_counter() - started
@@ -41,8 +39,7 @@ class ReplyingAgent:
             if (prompt, tokens) not in replies:
                 ended = tokens[-1] in self._sampler.end_tokens
                 replies[prompt, tokens] = Reply(
-                    # Special tokens stay: some models mark their thinking with them.
-                    text=model.tokenizer.decode(own.tokens[: len(tokens) - ended]),
+                    text=model.template.decode(tokens),
                     prompt=prompt,
                     tokens=tokens,
                     log_probabilities=tuple(round(log_p, 4) for log_p in own.log_probabilities),

@@ -6,28 +6,43 @@ its way, of a softmax restricted to the tokens that continue a legal move.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
 
-from agents.local.packing import Choice, Continuation, Item, Pack, Tokens, branching, packs
+from agents.local.architecture import text_decoder
+from agents.local.packing import (
+    Choice,
+    Continuation,
+    Item,
+    Pack,
+    Tokens,
+    branching,
+    packs,
+    padded_packs,
+)
 
 _PACK_TOKENS = {"cpu": 768, "cuda": 4096}
 _WINDOW_SETTINGS = ("sliding_window", "window_size", "attention_chunk_size")
+_PROBE_OPTIONS = tuple(range(10, 42))
+_LARGE_LOGIT = 1024.0
 
 
 class Scorer:
     """Runs each pack as one sequence where the model allows it, and as padded rows otherwise."""
 
     def __init__(self, network: Any, pack_tokens: int | None = None) -> None:
-        self.network = network
+        self.network, self.decoder = network, text_decoder(network)
         self.pack_tokens = _PACK_TOKENS.get(network.device.type, 768)
         config = network.config.get_text_config()
         windows = (getattr(config, setting, None) for setting in _WINDOW_SETTINGS)
         self._window = min((size for size in windows if size), default=float("inf"))
-        self.can_pack = self._packing_matches_plain()
+        self.can_pack = True  # So that the probe's prompts form one pack.
+        self.can_pack = self._head_is_linear() and self._packing_matches_plain()
         self.pack_tokens = pack_tokens or self.pack_tokens
         self.attends_freely = self.can_pack and self._window == float("inf")
 
@@ -62,12 +77,16 @@ class Scorer:
                 states |= _by_item(pack, self._packed_states(pack))
                 continue
             for item in pack.items:
-                output = self._alone(self.network.base_model, item)
+                output = self._alone(self.decoder, item)
                 states[item] = output.last_hidden_state[0, -len(item.written) :]
         return states
 
     def _packs(self, items: Sequence[Item]) -> Iterator[Pack[Item]]:
-        return packs(items, self.pack_tokens)
+        for pack in packs(items, self.pack_tokens):
+            if self._packs_well(pack):
+                yield pack
+            else:
+                yield from padded_packs(pack.items, self.pack_tokens)
 
     def _reply_logits(self, pack: Pack[Continuation]) -> tuple[Tensor, list[int]]:
         """Rows of logits, and which of them each written token was drawn from."""
@@ -106,7 +125,7 @@ class Scorer:
         device, dtype = self.network.device, self.network.dtype
         hidden_from = ~torch.from_numpy(pack.visibility()).to(device)
         mask = torch.zeros_like(hidden_from, dtype=dtype)
-        return self.network.base_model(
+        return self.decoder(
             input_ids=torch.tensor([pack.tokens], device=device),
             position_ids=torch.tensor([pack.depths], device=device),
             attention_mask=mask.masked_fill_(hidden_from, torch.finfo(dtype).min)[None, None],
@@ -122,22 +141,41 @@ class Scorer:
     def _padded_logits(self, pack: Pack[Choice], tokens: Tensor) -> Tensor:
         paths = [c.prompt + stem for c in pack.items for stem in branching(c.moves).stems]
         rows = max(1, self.pack_tokens // max(map(len, paths)))
-        last = [self._last_logits(paths[at : at + rows]) for at in range(0, len(paths), rows)]
-        return torch.cat(last).gather(1, tokens)
+        parts = [slice(start, start + rows) for start in range(0, len(paths), rows)]
+        logits_of: Any = self._last_logits
+        if len(parts) > 1 and torch.is_grad_enabled():
+            # One prompt's rows exceed the budget, so the backward pass recomputes each part.
+            logits_of = partial(checkpoint, logits_of, use_reentrant=False)
+        return torch.cat([logits_of(paths[part], tokens[part]) for part in parts])
 
-    def _last_logits(self, paths: Sequence[Tokens]) -> Tensor:
+    def _last_logits(self, paths: Sequence[Tokens], tokens: Tensor) -> Tensor:
+        """For each path, the logits of its row of `tokens` as the next token."""
         ids = self._ragged(paths)
         output = self.network(input_ids=ids.clamp(min=0), attention_mask=ids >= 0, use_cache=False)
-        return output.logits[range(len(paths)), [len(path) - 1 for path in paths]].float()
+        last = output.logits[range(len(paths)), [len(path) - 1 for path in paths]]
+        return last.float().gather(1, tokens)
 
     def _ragged(self, rows: Sequence[Sequence[int]]) -> Tensor:
         tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
         return pad_sequence(tensors, batch_first=True, padding_value=-1).to(self.network.device)
 
     @torch.no_grad()
+    def _head_is_linear(self) -> bool:
+        """Whether the logits are the last states times the head's weights, with no cap or scale.
+
+        A cap barely changes small logits, and rounding would hide it. So a large one is planted.
+        """
+        head = self.network.get_output_embeddings()
+        if head is None or (getattr(head, "bias", None) is not None and head.bias.any()):
+            return False
+        with head.register_forward_hook(lambda _, __, out: torch.full_like(out, _LARGE_LOGIT)):
+            logits = self._last_logits([(5, 6)], self._ragged([_PROBE_OPTIONS]))
+        return bool((logits == _LARGE_LOGIT).all())
+
+    @torch.no_grad()
     def _packing_matches_plain(self) -> bool:
-        """Recurrent layers, an output bias or capped logits each break the shortcut."""
-        options = tuple(range(10, 42))
+        """Whether a pack scores as padded rows do. With recurrent layers, for one, it does not."""
+        options = _PROBE_OPTIONS
         prompts = [self._probe_prompt((5, 6, 7, *ending)) for ending in ((9, 8, 7, 6), (20, 21))]
         (pack,) = self._packs([Choice(p, tuple((token,) for token in options)) for p in prompts])
         tokens = self._ragged([options, options])

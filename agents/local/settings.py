@@ -15,7 +15,7 @@ SETTINGS_FILE = "arena_agent.json"
 PROMPT_CACHE_MB = 6144
 ADAPTER_FILE = "adapter_config.json"
 INVOCATION, _BASE = "alora_invocation_tokens", "base_model_name_or_path"
-_REMEMBERED = {"mode", "system", "chat_template", "max_tokens", "roles"}
+_REMEMBERED = {"mode", "system", "chat_template", "template_args", "max_tokens", "roles"}
 
 Precision = Literal["auto", "float32", "bfloat16"]
 

@@ -1,0 +1,125 @@
+"""Loads a model's weights, adapters and tokenizer, from a folder or the Hugging Face hub."""
+
+import copy
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from agents.local.model import LanguageModel
+from agents.local.settings import LocalModel, adapter_name
+from games import InputError
+from games.specs import RELOCATED, locate
+
+_VOCABULARY_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json")
+
+
+def load_model(settings: LocalModel) -> LanguageModel:
+    device = _device(settings.device)
+    dtype = settings.dtype
+    if dtype == "auto":  # bfloat16 is several times slower than float32 on most CPUs.
+        dtype = "bfloat16" if device.type == "cuda" else "float32"
+    transformers.logging.disable_progress_bar()
+    try:
+        base = str(RELOCATED.get(settings.base, settings.base))
+        network = _load_network(base, getattr(torch, dtype))
+        tokenizer = _load_tokenizer(base)
+        if not tokenizer.chat_template and is_image_text_only(network.config):
+            tokenizer.chat_template = _processor_template(base)
+        if settings.adapters:
+            network = _with_adapters(network, settings)
+            tokenizer = _adapter_tokenizer(locate(settings.model), tokenizer)
+    except Exception as error:  # The hub, safetensors and each architecture have their own errors.
+        cause = " ".join(str(error).split())[:400]
+        raise InputError(
+            f"the model {settings.model!r} could not be loaded as a folder or from the "
+            f"Hugging Face hub: {cause}"
+        ) from error
+    if tokenizer.eos_token_id is None:
+        raise InputError(f"the tokenizer of {settings.model!r} has no end-of-sequence token")
+    chat = settings.chat_template and bool(tokenizer.chat_template)
+    model = LanguageModel(network.to(device).eval(), tokenizer, chat, settings.template_args)
+    if settings.invocation:
+        model.use_prompt_cache(settings.invocation, settings.prompt_cache_mb)
+    return model
+
+
+def is_image_text_only(config: Any) -> bool:
+    """Whether transformers has this family only together with its vision tower, as `mistral3`."""
+    return (
+        type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        and type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+        and not config.is_encoder_decoder
+    )
+
+
+def _load_network(base: str, dtype: torch.dtype) -> Any:
+    loader: Any = transformers.AutoModelForCausalLM
+    with suppress(OSError, ValueError):  # An adapter on the hub has no config of its own.
+        if is_image_text_only(
+            transformers.AutoConfig.from_pretrained(base, trust_remote_code=False)
+        ):
+            loader = transformers.AutoModelForImageTextToText
+    return loader.from_pretrained(base, dtype=dtype, trust_remote_code=False)
+
+
+def _with_adapters(network: Any, settings: LocalModel) -> Any:
+    import peft
+
+    adapters = settings.adapters
+    # Merging saves a third of the time, but bfloat16 would round a small update away.
+    merge = network.dtype == torch.float32 and len(adapters) == 1 and not settings.invocation
+    # The prompt cache decides where an answer adapter acts, so its layers load as ordinary ones.
+    config = peft.PeftConfig.from_pretrained(adapters[0])
+    config.alora_invocation_tokens = None
+    adapted = peft.PeftModel.from_pretrained(network, adapters[0], adapter_name(0), config=config)
+    for number, folder in enumerate(adapters[1:], start=1):
+        adapted.add_adapter(adapter_name(number), copy.deepcopy(config))
+        adapted.load_adapter(folder, adapter_name(number))
+    return adapted.merge_and_unload() if merge else adapted.get_base_model()
+
+
+def _load_tokenizer(source: str | Path) -> Any:
+    return transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+
+
+def _adapter_tokenizer(folder: Path, base_tokenizer: Any) -> Any:
+    """The tokenizer and chat template of a PEFT folder. What it lacks is the base model's."""
+    settings_file, template_file = folder / "tokenizer_config.json", folder / "chat_template.jinja"
+    tokenizer, template = base_tokenizer, None
+    if settings_file.is_file() and any((folder / name).is_file() for name in _VOCABULARY_FILES):
+        tokenizer = _load_tokenizer(folder)
+        template = tokenizer.chat_template
+    elif template_file.is_file():
+        template = template_file.read_text(encoding="utf-8")
+    elif settings_file.is_file():
+        template = _template_in(settings_file)
+    tokenizer.chat_template = template or base_tokenizer.chat_template
+    return tokenizer
+
+
+def _processor_template(base: str) -> str | None:
+    """Some image-text models keep their chat template in a file that tokenizers do not read."""
+    with suppress(OSError):
+        if file := transformers.utils.cached_file(base, "chat_template.json"):
+            return _template_in(Path(file))
+    return None
+
+
+def _template_in(file: Path) -> str | None:
+    template = json.loads(file.read_text(encoding="utf-8")).get("chat_template")
+    if isinstance(template, list):
+        return {named["name"]: named["template"] for named in template}.get("default")
+    return template
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"device {name!r} is not available: {error}") from error
