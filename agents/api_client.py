@@ -1,4 +1,4 @@
-"""One chat completion a decision: the request, and the reply in its response."""
+"""Sends a chat completion request for each decision, and reads the reply from the response."""
 
 import asyncio
 import ipaddress
@@ -10,8 +10,8 @@ from typing import Any
 
 import openai
 
-from agents.api import DEFAULT_KEY_VARIABLE, ApiModel
 from agents.api_errors import LONGEST_QUOTE, CutOff, no_choices_error, status_error
+from agents.api_options import DEFAULT_KEY_VARIABLE, ApiOptions
 from agents.prompts import as_text, estimate_tokens, reply_messages
 from agents.types import Decision, Filtered, Reply, ServerFault, Usage
 from agents.usage import billed_tokens
@@ -28,7 +28,7 @@ _log = logging.getLogger("agents")
 class ApiAgent:
     """A model behind an OpenAI-compatible server."""
 
-    def __init__(self, settings: ApiModel, key: str) -> None:
+    def __init__(self, settings: ApiOptions, key: str) -> None:
         self.concurrency = settings.concurrency
         self.rate_channel = (
             settings.base_url,
@@ -121,7 +121,7 @@ class ApiAgent:
             raise ServerFault(self._clean(f"{self._client.base_url}: {error}")) from None
 
     def _clean(self, content: Any) -> str:
-        """The text of a field, without the key and without half characters."""
+        """The text of a field, without the key and without lone surrogates."""
         if isinstance(content, list):
             parts = (part for part in content if isinstance(part, dict))
             content = "".join(part.get("text", "") for part in parts if part.get("type") == "text")

@@ -45,7 +45,7 @@ def status_error(model: str, status: int, said: str, headers: Mapping[str, str])
 
 
 def no_choices_error(body: str) -> Exception:
-    """For a response whose status says that all is well."""
+    """The error for a response that has a success status but no choices."""
     problem = f"the server sent no choices: {body}"[:LONGEST_QUOTE]
     return ContextOverflow(problem) if _is_overflow(body) else ServerFault(problem)
 

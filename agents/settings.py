@@ -40,7 +40,7 @@ TemplateArgs = Annotated[
 
 
 class AgentSettings(Options):
-    """Subclasses declare the options of a spec as fields."""
+    """The checked options of one kind of agent. Subclasses declare them as fields."""
 
     argument: ClassVar[str | None] = None
     """The field that the `ARGUMENT` of `KIND:ARGUMENT` fills."""

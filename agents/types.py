@@ -10,7 +10,7 @@ from games import SILENCE
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """What a reply took. A reply that reports it is journalled and counts toward budgets."""
+    """A reply's tokens, cost and time. A reply with usage is stored and counts toward budgets."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -88,14 +88,17 @@ Replies = Sequence[Reply | str]
 
 
 class Agent(Protocol):
-    """Optional: `start(match_id, seat)` and `end(match_id, seat, payoff)` around each match, and
-    for an async agent the numbers `concurrency` and `max_retries`."""
+    """Anything that answers a batch of decisions.
+
+    Optional: `start(match_id, seat)` and `end(match_id, seat, payoff)` around each match, and
+    for an async agent the numbers `concurrency` and `max_retries`.
+    """
 
     def act(self, decisions: Sequence[Decision], /) -> Replies | Awaitable[Replies]: ...
 
 
 class ServerFault(Exception):
-    """A failure that may pass. It is tried again and costs the agent no attempt."""
+    """A temporary failure. It is tried again and costs the agent no attempt."""
 
     def __init__(
         self, message: str, retry_after: float | None = None, *, usage: Usage | None = None

@@ -24,7 +24,7 @@ def billed_tokens(reported: Any, prompt: str, written: str) -> tuple[int, int]:
 
 
 def checked_usage(usage: Usage, prompt: str, written: str) -> Usage:
-    """With an estimate for a count that is none, and without a cost that is none."""
+    """`usage` with each invalid count replaced by an estimate, and an invalid cost left out."""
     read, wrote, cost = usage.input_tokens, usage.output_tokens, usage.cost
     return replace(
         usage,

@@ -9,7 +9,7 @@ import torch
 
 from agents.local.architecture import text_decoder
 from agents.local.loading import is_image_text_only
-from agents.local.settings import adapter_name
+from agents.local.options import adapter_name
 from selfplay.recipe import Recipe
 
 

@@ -15,8 +15,9 @@ from agents import Decision, Reply
 from agents.local.building import ModeAgent, RoleAgent, mode_agent
 from agents.local.choosing import ChoosingAgent
 from agents.local.loading import load_model
+from agents.local.options import ADAPTER_FILE, PROMPT_CACHE_MB
 from agents.local.packing import Continuation, Tokens
-from agents.local.settings import ADAPTER_FILE, PROMPT_CACHE_MB, LocalModel
+from agents.local.settings import LocalModel
 from games import InputError
 from games.specs import validate
 from selfplay.adapters import add_adapters

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 import games
-from agents.local.settings import Precision
+from agents.local.options import Precision
 from agents.registry import parse_spec
 from agents.settings import TemplateArgs
 from arena.placement import Placement

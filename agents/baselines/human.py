@@ -10,6 +10,8 @@ from games import Stopped
 
 
 class Human(AgentSettings):
+    """The `human` kind of agent."""
+
     needs_terminal = True
 
     def build(self) -> "HumanAgent":
@@ -17,6 +19,8 @@ class Human(AgentSettings):
 
 
 class HumanAgent:
+    """Prints each turn, and reads the move and any message from the terminal."""
+
     batch_size = 1  # So that one match is played out before the next begins.
 
     def __init__(self) -> None:

@@ -21,6 +21,8 @@ def bot_names() -> list[str]:
 
 
 class Roshambo(AgentSettings):
+    """The `roshambo:NAME` kind of agent."""
+
     argument = "bot"
 
     bot: str
@@ -41,6 +43,8 @@ class Roshambo(AgentSettings):
 
 
 class RoshamboAgent:
+    """Plays rock-paper-scissors with a new instance of one bot in each match."""
+
     def __init__(self, name: str) -> None:
         self._name = name
         self._game = pyspiel.create_repeated_game("matrix_rps", {"num_repetitions": THROWS})

@@ -18,7 +18,7 @@ _EXPLORATION, _MEMORY_MB = 2.0, 1000
 
 
 def _searchable(game: GameInfo) -> Any:
-    """The OpenSpiel game, if search is fair in it; and otherwise why not."""
+    """The OpenSpiel game if search is fair in it, and otherwise the reason as text."""
     rules = definition(game.spec)
     if not game.perfect_information:
         return "search would see cards or moves that the rules hide"
@@ -26,6 +26,8 @@ def _searchable(game: GameInfo) -> Any:
 
 
 class MctsAgent(Baseline):
+    """Monte Carlo tree search with random rollouts."""
+
     argument = "simulations"
 
     simulations: int = Field(1000, ge=2, le=1_000_000)
@@ -57,7 +59,7 @@ class MctsAgent(Baseline):
 
 
 class MinimaxAgent(Baseline):
-    """Plays evenly among the best moves."""
+    """Minimax search, which plays each of the best moves with equal probability."""
 
     argument = "depth"
 

@@ -1,4 +1,4 @@
-"""The two ends of the scale: uniform play and equilibrium play."""
+"""Uniform random play and equilibrium play."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,8 @@ from games.solvers import is_solved
 
 
 class RandomAgent(Baseline):
+    """Plays each legal move with equal probability."""
+
     def act(self, decisions: Sequence[Decision]) -> list[Reply]:
         return [
             Reply(
@@ -20,6 +22,8 @@ class RandomAgent(Baseline):
 
 
 class NashAgent(Baseline):
+    """Samples from an equilibrium of a solved game."""
+
     def refusal(self, game: GameInfo) -> str | None:
         return None if is_solved(game.spec) else "it knows equilibria of Kuhn and Leduc poker only"
 

@@ -1,4 +1,4 @@
-"""Puts a loaded model to play: in its mode, and with an adapter for each role if it has them."""
+"""Builds the agent for a local model: by its mode, and with any adapters for its roles."""
 
 from collections.abc import Sequence
 from weakref import WeakValueDictionary
@@ -6,8 +6,8 @@ from weakref import WeakValueDictionary
 from agents.local.choosing import ChoosingAgent
 from agents.local.loading import load_model
 from agents.local.model import LanguageModel
+from agents.local.options import LocalOptions, adapter_name
 from agents.local.replying import ReplyingAgent
-from agents.local.settings import LocalModel, adapter_name
 from agents.types import Decision, Reply
 from games.errors import unknown
 
@@ -16,8 +16,8 @@ ModeAgent = ChoosingAgent | ReplyingAgent
 _in_use: WeakValueDictionary[tuple[object, ...], LanguageModel] = WeakValueDictionary()
 
 
-def build_agent(settings: LocalModel) -> "ModeAgent | RoleAgent":
-    """Agents that differ only in prompt, mode or sampling share one copy of the weights."""
+def build_agent(settings: LocalOptions) -> "ModeAgent | RoleAgent":
+    """The agent. Those that differ only in prompt, mode or sampling share their weights."""
     loading = settings.device, settings.dtype, settings.chat_template, settings.roles
     key = (settings.model, str(settings.identity()["model"]), *loading)
     loaded = _in_use[key] = _in_use.get(key) or load_model(settings)
@@ -25,15 +25,15 @@ def build_agent(settings: LocalModel) -> "ModeAgent | RoleAgent":
     return RoleAgent(model, settings) if settings.roles else mode_agent(model, settings)
 
 
-def mode_agent(model: LanguageModel, settings: LocalModel) -> ModeAgent:
+def mode_agent(model: LanguageModel, settings: LocalOptions) -> ModeAgent:
     model.template.check(settings.system_prompt)
     return (ChoosingAgent if settings.mode == "choose" else ReplyingAgent)(model, settings)
 
 
 class RoleAgent:
-    """One network, which switches to the adapter of each decision's role."""
+    """An agent with one network, which switches to the adapter of each decision's role."""
 
-    def __init__(self, model: LanguageModel, settings: LocalModel) -> None:
+    def __init__(self, model: LanguageModel, settings: LocalOptions) -> None:
         self.members = {role: mode_agent(model, settings) for role in settings.roles}
         self._layers = [layer for layer in model.network.modules() if hasattr(layer, "lora_A")]
         if settings.mode == "reply":

@@ -1,4 +1,4 @@
-"""A key-value cache with room to grow. The usual one copies itself for every new token."""
+"""Preallocates the key-value cache of generation, which otherwise copies itself for each token."""
 
 from typing import Any
 
@@ -9,8 +9,8 @@ from transformers.cache_utils import DynamicLayer
 _SPARE_TOKENS = 64
 
 
-class _RoomyLayer(DynamicLayer):
-    """`keys` and `values` are the filled part of two larger tensors."""
+class _PreallocatedLayer(DynamicLayer):
+    """One layer's cache, whose `keys` and `values` are the filled part of two larger tensors."""
 
     keys: Tensor
     values: Tensor
@@ -37,8 +37,8 @@ class _RoomyLayer(DynamicLayer):
         self.keys, self.values = (store[:, :, : self.keys.shape[2]] for store in self._stores)
 
 
-def make_roomy(cache: Any) -> None:
-    """Windowed and recurrent layers stay as they are."""
+def preallocate(cache: Any) -> None:
+    """Give each full-attention layer spare room. Windowed and recurrent ones stay as they are."""
     for at, layer in enumerate(getattr(cache, "layers", ())):
         if type(layer) is DynamicLayer and layer.get_seq_length():
-            cache.layers[at] = _RoomyLayer(layer)
+            cache.layers[at] = _PreallocatedLayer(layer)

@@ -13,7 +13,7 @@ from agents.types import ContextOverflow
 
 
 class CachedScorer(Scorer):
-    """A scorer whose packs hold no tokens of their own: their points are nodes of the cache."""
+    """A scorer that reads a prompt cache. Its packs name nodes of the cache and hold no tokens."""
 
     def __init__(self, network: Any, cache: PromptCache) -> None:
         self.cache = cache

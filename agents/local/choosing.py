@@ -7,8 +7,8 @@ from typing import NamedTuple
 import torch
 
 from agents.local.model import LanguageModel
+from agents.local.options import LocalOptions
 from agents.local.packing import Choice
-from agents.local.settings import LocalModel
 from agents.prompts import choose_messages
 from agents.types import Decision, Reply, sample
 
@@ -16,15 +16,17 @@ _REMEMBERED_PROMPTS = 20_000
 
 
 class _Question(NamedTuple):
+    """All that a turn's prompt depends on."""
+
     rules: str
     text: str
     moves: tuple[str, ...]
 
 
 class ChoosingAgent:
-    """Scores each distinct prompt once. It stays silent where it may talk."""
+    """A local model that samples a legal move. It scores each prompt once, and never talks."""
 
-    def __init__(self, model: LanguageModel, settings: LocalModel) -> None:
+    def __init__(self, model: LanguageModel, settings: LocalOptions) -> None:
         self.model = model
         self.settings = settings
         self.scorer = model.scorer

@@ -1,4 +1,4 @@
-"""Samples a reply to each of many prompts, and computes nothing twice or in vain.
+"""Samples a reply to each of many prompts.
 
 Replies with the same prompt and the same tokens so far are one *branch*, with one forward pass
 between them. A reply that has ended leaves the batch.
@@ -14,7 +14,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from agents.local.cache import make_roomy
+from agents.local.cache import preallocate
 from agents.local.cached_scoring import CachedScorer
 from agents.local.packing import Continuation, Tokens
 from agents.local.scoring import Scorer
@@ -119,7 +119,7 @@ class _PaddedBranches:
             self._cache = self._decoder(input_ids=beginning, use_cache=True).cache
             self._cache.batch_repeat_interleave(len(prompts))
         logits = self._next_logits(shared)
-        make_roomy(self._cache)
+        preallocate(self._cache)
         return logits
 
     def grow(self, steps: Sequence[tuple[int, int]]) -> Tensor:

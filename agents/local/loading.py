@@ -10,14 +10,14 @@ import torch
 import transformers
 
 from agents.local.model import LanguageModel
-from agents.local.settings import LocalModel, adapter_name
+from agents.local.options import LocalOptions, adapter_name
 from games import InputError
 from games.specs import RELOCATED, locate
 
 _VOCABULARY_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json")
 
 
-def load_model(settings: LocalModel) -> LanguageModel:
+def load_model(settings: LocalOptions) -> LanguageModel:
     device = _device(settings.device)
     dtype = settings.dtype
     if dtype == "auto":  # bfloat16 is several times slower than float32 on most CPUs.
@@ -66,7 +66,7 @@ def _load_network(base: str, dtype: torch.dtype) -> Any:
     return loader.from_pretrained(base, dtype=dtype, trust_remote_code=False)
 
 
-def _with_adapters(network: Any, settings: LocalModel) -> Any:
+def _with_adapters(network: Any, settings: LocalOptions) -> Any:
     import peft
 
     adapters = settings.adapters

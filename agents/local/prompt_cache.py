@@ -41,7 +41,7 @@ class _Bypass(torch.nn.Module):
 
 
 class PromptCache:
-    """For a network with LoRA layers and trie attention.
+    """The cached tokens of a network that has LoRA layers and trie attention.
 
     Without `invocation` tokens, every node is adapted.
     """

@@ -6,8 +6,8 @@ from random import Random
 
 from agents.local.generation import Sampler
 from agents.local.model import LanguageModel
+from agents.local.options import LocalOptions
 from agents.local.packing import Tokens
-from agents.local.settings import LocalModel
 from agents.prompts import Message, reply_messages
 from agents.types import Decision, Reply, Usage
 
@@ -15,7 +15,7 @@ from agents.types import Decision, Reply, Usage
 class ReplyingAgent:
     """A local model that writes its replies."""
 
-    def __init__(self, model: LanguageModel, settings: LocalModel) -> None:
+    def __init__(self, model: LanguageModel, settings: LocalOptions) -> None:
         self.model = model
         self.settings = settings
         self.scorer = model.scorer

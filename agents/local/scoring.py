@@ -33,7 +33,7 @@ _LARGE_LOGIT = 1024.0
 
 
 class Scorer:
-    """Runs each pack as one sequence where the model allows it, and as padded rows otherwise."""
+    """Scores moves and replies: as one packed sequence if the model allows, else as padded rows."""
 
     def __init__(self, network: Any, pack_tokens: int | None = None) -> None:
         self.network, self.decoder = network, text_decoder(network)
@@ -63,7 +63,7 @@ class Scorer:
             logits, rows = self._reply_logits(pack)
             every = (logits.float() / temperature).log_softmax(1)
             own = every[rows, [token for item in pack.items for token in item.written]]
-            # Over a whole vocabulary, a gradient that no loss uses is dear.
+            # Over a whole vocabulary, a gradient that no loss uses is expensive.
             every = every if entropy_gradient else every.detach()
             entropies = _by_item(pack, -torch.linalg.vecdot(every.exp(), every)[rows])
             yield {item: (log_p, entropies[item]) for item, log_p in _by_item(pack, own).items()}

@@ -8,7 +8,8 @@ import streamlit as st
 
 import games
 from agents import Agent, Decision
-from agents.local.settings import SETTINGS_FILE, LocalModel
+from agents.local.options import SETTINGS_FILE
+from agents.local.settings import LocalModel
 from agents.registry import parse_spec
 from arena.records import Match
 from arena.reports.text import markdown_text

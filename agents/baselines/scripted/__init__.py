@@ -20,6 +20,8 @@ BOTS: dict[str, Callable[[Decision], Reply | str]] = {
 
 
 class ScriptedAgent(Baseline):
+    """Plays each game with the rule-based bot that was written for it."""
+
     def refusal(self, game: GameInfo) -> str | None:
         return None if game.name in BOTS else f"there are scripted bots for {', '.join(BOTS)}"
 

@@ -1,0 +1,115 @@
+"""The options of an `hf:` agent, and those that a checkpoint's folder remembers."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from agents.settings import ModelSettings
+from games import InputError
+from games.specs import file_digest, locate
+
+SETTINGS_FILE = "arena_agent.json"
+PROMPT_CACHE_MB = 6144
+ADAPTER_FILE = "adapter_config.json"
+INVOCATION, _BASE = "alora_invocation_tokens", "base_model_name_or_path"
+_REMEMBERED = {"mode", "system", "chat_template", "template_args", "max_tokens", "roles"}
+
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+def adapter_name(number: int) -> str:
+    return f"role-{number}"
+
+
+class LocalOptions(ModelSettings):
+    """Where a local model's weights lie, and how it is prompted and sampled."""
+
+    operational = frozenset({"device", "batch_size", "prompt_cache_mb"})
+
+    mode: Literal["choose", "reply"] = "choose"
+    temperature: float = Field(1.0, ge=0)
+    chat_template: bool = True
+    max_tokens: int = Field(256, ge=1)
+    batch_size: int = Field(32, ge=1)
+    device: str = "auto"
+    dtype: Precision = "auto"
+    prompt_cache_mb: int = Field(PROMPT_CACHE_MB, ge=1, le=1_000_000)
+    """The bound on the prompt cache of an answer adapter."""
+    roles: tuple[str, ...] = ()
+    """The roles of a checkpoint that has an adapter for each, in the folders `role-N`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _recall_checkpoint(cls, values: dict[str, Any]) -> dict[str, Any]:
+        folder = locate(str(values["model"]))
+        if (folder / "run.db").is_file():
+            if not (folder / "final").is_dir():
+                raise ValueError(f"the run {folder} has no final model; name a checkpoint of it")
+            folder /= "final"
+        if not folder.is_dir():
+            return values
+        file, remembered = folder / SETTINGS_FILE, {}
+        if file.is_file():
+            try:
+                stored = json.loads(file.read_text(encoding="utf-8"))
+                remembered = {key: stored[key] for key in _REMEMBERED & stored.keys()}
+            except (ValueError, AttributeError) as error:
+                raise ValueError(f"{file} is damaged: {error!r}") from None
+        return {**remembered, **values, "model": str(folder.resolve())}
+
+    @property
+    def adapters(self) -> list[Path]:
+        """The folder of each LoRA adapter; none for a whole model."""
+        root = locate(self.model)
+        folders = [root / adapter_name(number) for number in range(len(self.roles))] or [root]
+        return [folder for folder in folders if (folder / ADAPTER_FILE).is_file()]
+
+    @property
+    def base(self) -> str:
+        """The whole model that the adapters, if there are any, belong on."""
+        return str(self._adapter_config()[_BASE]) if self.adapters else self.model
+
+    @property
+    def invocation(self) -> tuple[int, ...]:
+        """The tokens that switch an answer adapter on; none for any other model."""
+        config = self._adapter_config() if self.adapters else {}
+        return tuple(config.get(INVOCATION) or ())
+
+    def _adapter_config(self) -> dict[str, Any]:
+        file = self.adapters[0] / ADAPTER_FILE
+        try:
+            config = json.loads(file.read_text(encoding="utf-8"))
+            return {**config, _BASE: config[_BASE]}
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(f"{file} is damaged: {error!r}") from None
+
+    def files(self) -> list[str]:
+        return [path for path in (self.model, self.base) if locate(path).is_dir()]
+
+    def remember(self, folder: Path) -> None:
+        """Write the mode and prompt settings beside a checkpoint's weights."""
+        settings = self.model_dump_json(include=_REMEMBERED, indent=2)
+        (folder / SETTINGS_FILE).write_text(settings, encoding="utf-8")
+
+    def as_writer(self, least_tokens: int) -> Self:
+        if self.roles:
+            raise InputError("a checkpoint with an adapter for each role can only play")
+        return super().as_writer(least_tokens).model_copy(update={"mode": "reply"})
+
+    def identity(self) -> dict[str, Any]:
+        identity = super().identity()
+        if (folder := Path(self.model)).is_dir():
+            # The weights and not their path: a folder can be moved, or trained further.
+            files = sorted([*folder.rglob("*.safetensors"), *folder.glob("*.bin")])
+            identity["model"] = [file_digest(file) for file in files]
+        return identity
+
+    @property
+    def deterministic(self) -> bool:
+        return self.temperature == 0
+
+    @property
+    def reply_limit(self) -> int | None:
+        return self.max_tokens if self.mode == "reply" else None
