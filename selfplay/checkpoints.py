@@ -98,14 +98,14 @@ def _steps_in(parent: Path) -> list[int]:
     return sorted(int(match[1]) for match in found if match)
 
 
-def _load_state(checkpoint: Path, device: str = "cpu") -> dict[str, Any]:
-    return torch.load(checkpoint / _STATE_FILE, map_location=device, weights_only=True)
+def _load_state(checkpoint: Path) -> dict[str, Any]:
+    return torch.load(checkpoint / _STATE_FILE, map_location="cpu", weights_only=True)
 
 
 def _damage(checkpoint: Path) -> str | None:
     """What is wrong with a checkpoint's state, if anything."""
     try:
-        _load_state(checkpoint, "meta")  # Reads no tensor into memory.
+        _load_state(checkpoint)
     except (PermissionError, MemoryError):
         raise  # The file may be sound, so it must not be dropped.
     except Exception as error:  # Unpickling a damaged file can raise nearly anything.
