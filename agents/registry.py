@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from agents.api import ApiModel
+from agents.api.settings import ApiModel
 from agents.baselines.human import Human
 from agents.baselines.roshambo import Roshambo
 from agents.baselines.scripted import ScriptedAgent

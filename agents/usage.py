@@ -5,7 +5,7 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-from agents.prompts import estimate_tokens
+from agents.prompts.messages import estimate_tokens
 from agents.types import Usage
 
 _MOST_TOKENS = 10**12

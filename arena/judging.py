@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agents import Decision, Reply, Usage
-from agents.parsing import read_move
-from agents.thinking import opened_thinking, split_speech, without_thinking
+from agents.replies.parsing import read_move
+from agents.replies.thinking import opened_thinking, split_speech, without_thinking
 from agents.usage import checked_usage
 from games import GameInfo
 

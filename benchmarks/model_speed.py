@@ -22,7 +22,7 @@ import torch
 
 import agents
 import selfplay
-from agents.prompts import choose_messages
+from agents.prompts.messages import choose_messages
 from arena.records import Turn
 from arena.referee import Limits
 from benchmarks.plain_transformers import BATCH, Plain

@@ -7,8 +7,8 @@ from string import ascii_uppercase
 from typing import TYPE_CHECKING
 
 from agents import parse_move
-from agents.thinking import without_thinking
-from agents.wording import DECORATION, RETRACTION
+from agents.replies.thinking import without_thinking
+from agents.replies.wording import DECORATION, RETRACTION
 from selfplay.math_answers import are_equal
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from agents import Agent, ContextOverflow
 from agents.local.loading import load_model
 from agents.local.replying import ReplyingAgent
 from agents.local.settings import LocalModel
-from agents.thinking import without_thinking
+from agents.replies.thinking import without_thinking
 from arena import schedule
 from arena.entrants import enter
 from arena.runner import play_in_order

@@ -5,7 +5,7 @@ from random import Random
 
 import games
 from agents import Decision
-from agents.prompts import choose_messages, reply_messages
+from agents.prompts.messages import choose_messages, reply_messages
 from arena import schedule
 from arena.entrants import enter
 from arena.records import Fixture, Match, Turn

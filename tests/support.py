@@ -78,7 +78,7 @@ def save_tiny_model(folder, chat=True, architecture="llama", **overrides):
     import torch
     import transformers
 
-    from agents.prompts import as_text, reply_messages
+    from agents.prompts.messages import as_text, reply_messages
 
     corpus = [as_text(reply_messages(first_decision(game))) for game in games.names()]
     corpus += [turn.observation for m in self_play("kuhn_poker", deals=30) for turn in m.turns]

@@ -14,9 +14,9 @@ import pytest
 import agents
 import arena
 from agents import Reply, Usage
-from agents.api_client import _warn_once_of_default_key
-from agents.api_errors import retry_after
-from agents.prompts import estimate_tokens
+from agents.api.client import _warn_once_of_default_key
+from agents.api.errors import retry_after
+from agents.prompts.messages import estimate_tokens
 from arena.remote import RemoteAgents
 from tests.mock_server import Response, completion, error, legal_move
 from tests.support import (

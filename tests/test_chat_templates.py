@@ -11,7 +11,7 @@ import transformers
 import agents
 import games
 from agents.registry import parse_spec
-from agents.thinking import opened_thinking, without_thinking
+from agents.replies.thinking import opened_thinking, without_thinking
 from selfplay.policy import Policy
 from selfplay.recipe import Recipe, load_recipe, parse_overrides
 from selfplay.warm_start import _experience

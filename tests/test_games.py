@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import arena
 import games
 from agents import Reply
-from agents.prompts import as_text, reply_messages
+from agents.prompts.messages import as_text, reply_messages
 from arena.checking import replay
 from arena.referee import Limits
 from games import talk

@@ -14,7 +14,7 @@ from agents.local.choosing import ChoosingAgent
 from agents.local.loading import load_model
 from agents.local.packing import Choice, packs
 from agents.local.scoring import Scorer
-from agents.prompts import choose_messages
+from agents.prompts.messages import choose_messages
 from agents.registry import parse_spec
 from arena.referee import Limits
 from games.solvers import situations
@@ -185,7 +185,7 @@ def test_a_written_reply_does_not_depend_on_its_batch(tiny_model, device):
     [("llama", {}), ("mistral", {"sliding_window": 16}), ("mamba", {"state_size": 4})],
 )
 def test_replies_that_end_leave_the_batch(tmp_path, monkeypatch, architecture, overrides):
-    monkeypatch.setattr("agents.local.cache._SPARE_TOKENS", 2)  # So that the cache has to grow.
+    monkeypatch.setattr("agents.local.generation_cache._SPARE_TOKENS", 2)  # So that it has to grow.
     folder = save_tiny_model(tmp_path, architecture=architecture, **overrides)
     transformers.GenerationConfig(eos_token_id=list(range(0, 1000, 4))).save_pretrained(folder)
     agent, sizes = agents.make(f"hf:{folder},mode=reply,max_tokens=9,device=cpu"), []

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 import arena
 import games
 from agents import Attempt, Reply, parse_move
-from agents.prompts import reply_messages
-from agents.thinking import split_speech
+from agents.prompts.messages import reply_messages
+from agents.replies.thinking import split_speech
 from arena.judging import Verdict, judge
 from tests.support import Bot, first_decision, self_play
 

@@ -6,7 +6,7 @@ import pytest
 
 import games
 from agents import Reply
-from agents.prompts import as_text, choose_messages, reply_messages
+from agents.prompts.messages import as_text, choose_messages, reply_messages
 from arena.records import Fixture
 from arena.referee import Limits, Referee
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from agents.parsing import parse_move
-from agents.prompts import list_moves
+from agents.prompts.messages import list_moves
+from agents.replies.parsing import parse_move
 from agents.settings import AgentSettings
 from agents.types import Decision, Reply
 from games import Stopped

@@ -6,8 +6,13 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from agents.local.packing import Tokens
-from agents.prompts import Message
-from agents.thinking import closing_of, opened_thinking, opens_final_channel, without_thinking
+from agents.prompts.messages import Message
+from agents.replies.thinking import (
+    closing_of,
+    opened_thinking,
+    opens_final_channel,
+    without_thinking,
+)
 from games import InputError
 
 Turns = tuple[tuple[str, str], ...]

@@ -9,7 +9,7 @@ import torch
 from agents.local.model import LanguageModel
 from agents.local.options import LocalOptions
 from agents.local.packing import Choice
-from agents.prompts import choose_messages
+from agents.prompts.messages import choose_messages
 from agents.types import Decision, Reply, sample
 
 _REMEMBERED_PROMPTS = 20_000

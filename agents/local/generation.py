@@ -14,8 +14,8 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from agents.local.cache import preallocate
 from agents.local.cached_scoring import CachedScorer
+from agents.local.generation_cache import preallocate
 from agents.local.packing import Continuation, Tokens
 from agents.local.scoring import Scorer
 

@@ -12,7 +12,7 @@ from agents.local.packing import Tokens
 from agents.local.prompt_cache import PromptCache
 from agents.local.scoring import Scorer
 from agents.local.trie_attention import TRIE_ATTENTION
-from agents.prompts import Message
+from agents.prompts.messages import Message
 from agents.types import ContextOverflow
 from games import InputError
 

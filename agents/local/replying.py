@@ -8,7 +8,7 @@ from agents.local.generation import Sampler
 from agents.local.model import LanguageModel
 from agents.local.options import LocalOptions
 from agents.local.packing import Tokens
-from agents.prompts import Message, reply_messages
+from agents.prompts.messages import Message, reply_messages
 from agents.types import Decision, Reply, Usage
 
 

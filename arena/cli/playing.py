@@ -23,7 +23,7 @@ def list_games(
     from dataclasses import asdict
 
     import games
-    from agents.prompts import as_text, reply_messages
+    from agents.prompts.messages import as_text, reply_messages
     from arena.records import Fixture
     from arena.referee import Limits, Referee
     from arena.reports.boards import TextTable

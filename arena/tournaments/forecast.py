@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agents import Decision, Reply
-from agents.prompts import as_text, estimate_tokens, reply_messages
+from agents.prompts.messages import as_text, estimate_tokens, reply_messages
 from arena import schedule
 from arena.runner import play_in_order
 from arena.tournaments.plan import Plan

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from agents.prompts import estimate_tokens
+from agents.prompts.messages import estimate_tokens
 from arena.tournaments import plan as tournaments
 from arena.tournaments.forecast import Forecast, Spending, forecast
 from selfplay.evolution.plan import REFLECTOR, Plan

@@ -11,7 +11,7 @@ from random import Random
 from typing import Any
 
 from agents import Reply
-from agents.thinking import opened_thinking
+from agents.replies.thinking import opened_thinking
 from arena import schedule
 from arena.asking import Writer
 from arena.cast import Cast

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from agents.thinking import without_thinking
+from agents.replies.thinking import without_thinking
 
 MOST_INSIGHTS, LONGEST_INSIGHT, MOST_OPERATIONS = 50, 300, 5
 _LONGEST_REFLECTION = 10_000

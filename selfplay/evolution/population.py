@@ -7,7 +7,7 @@ from random import Random
 from typing import Literal
 
 import ratings
-from agents.thinking import without_thinking
+from agents.replies.thinking import without_thinking
 from selfplay.evolution.memory import Insight
 from selfplay.evolution.plan import Plan
 

@@ -2,7 +2,7 @@
 
 import os
 
-from agents.api_options import DEFAULT_KEY_VARIABLE, ApiOptions
+from agents.api.options import DEFAULT_KEY_VARIABLE, ApiOptions
 from agents.types import Agent
 from games import InputError
 
@@ -18,6 +18,6 @@ class ApiModel(ApiOptions):
             raise InputError(f"openai:{self.model} needs its key in the variable {variable}")
         if not (key.isascii() and key.isprintable()):
             raise InputError(f"the key in {variable} has a character that no key has")
-        from agents.api_client import ApiAgent
+        from agents.api.client import ApiAgent
 
         return ApiAgent(self, key)

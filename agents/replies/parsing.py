@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from agents.thinking import NOT_JUST_MENTIONED, split_speech
-from agents.wording import DECORATION, DOUBT, RETRACTION, Mention
+from agents.replies.thinking import NOT_JUST_MENTIONED, split_speech
+from agents.replies.wording import DECORATION, DOUBT, RETRACTION, Mention
 
 _REACH = 400
 _EXPLICIT = re.compile(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from agents.thinking import without_channels
+from agents.replies.thinking import without_channels
 from agents.types import Decision
 
 Message = dict[str, str]

@@ -10,9 +10,9 @@ from typing import Any
 
 import openai
 
-from agents.api_errors import LONGEST_QUOTE, CutOff, no_choices_error, status_error
-from agents.api_options import DEFAULT_KEY_VARIABLE, ApiOptions
-from agents.prompts import as_text, estimate_tokens, reply_messages
+from agents.api.errors import LONGEST_QUOTE, CutOff, no_choices_error, status_error
+from agents.api.options import DEFAULT_KEY_VARIABLE, ApiOptions
+from agents.prompts.messages import as_text, estimate_tokens, reply_messages
 from agents.types import Decision, Filtered, Reply, ServerFault, Usage
 from agents.usage import billed_tokens
 

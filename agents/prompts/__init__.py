@@ -1,0 +1,1 @@
+"""From a decision to the messages that a language model is sent."""
