@@ -5,7 +5,7 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-from agents.prompts import estimate_tokens
+from agents.prompts.messages import estimate_tokens
 from agents.types import Usage
 
 _MOST_TOKENS = 10**12
@@ -24,7 +24,7 @@ def billed_tokens(reported: Any, prompt: str, written: str) -> tuple[int, int]:
 
 
 def checked_usage(usage: Usage, prompt: str, written: str) -> Usage:
-    """With an estimate for a count that is none, and without a cost that is none."""
+    """`usage` with each invalid count replaced by an estimate, and an invalid cost left out."""
     read, wrote, cost = usage.input_tokens, usage.output_tokens, usage.cost
     return replace(
         usage,

@@ -7,28 +7,30 @@ from typing import NamedTuple
 import torch
 
 from agents.local.model import LanguageModel
+from agents.local.options import LocalOptions
 from agents.local.packing import Choice
-from agents.local.settings import LocalModel
-from agents.prompts import choose_messages
+from agents.prompts.messages import choose_messages
 from agents.types import Decision, Reply, sample
 
 _REMEMBERED_PROMPTS = 20_000
 
 
 class _Question(NamedTuple):
+    """All that a turn's prompt depends on."""
+
     rules: str
     text: str
     moves: tuple[str, ...]
 
 
 class ChoosingAgent:
-    """Scores each distinct prompt once. It stays silent where it may talk."""
+    """A local model that samples a legal move. It scores each prompt once, and never talks."""
 
-    def __init__(self, model: LanguageModel, settings: LocalModel) -> None:
+    def __init__(self, model: LanguageModel, settings: LocalOptions) -> None:
         self.model = model
         self.settings = settings
         self.scorer = model.scorer
-        self._move_tokens = lru_cache(maxsize=_REMEMBERED_PROMPTS)(model.move_tokens)
+        self._move_tokens = lru_cache(maxsize=_REMEMBERED_PROMPTS)(model.template.move_tokens)
         self._known: dict[_Question, tuple[str | None, dict[str, float]]] = {}
 
     def act(self, decisions: Sequence[Decision]) -> list[Reply]:
@@ -59,8 +61,9 @@ class ChoosingAgent:
     @torch.no_grad()
     def _evaluate(self, questions: list[_Question]) -> None:
         self._known.update({q: (None, {q.moves[0]: 1.0}) for q in questions if len(q.moves) == 1})
+        template, system = self.model.template, self.settings.system_prompt
         prompts = {
-            question: self.model.prompt(choose_messages(*question, self.settings.system_prompt))
+            question: template.prompt(choose_messages(*question, system), at_answer=True)
             for question in questions
             if len(question.moves) > 1
         }

@@ -1,4 +1,4 @@
-"""`openai:MODEL`: any OpenAI-compatible server, through the official client."""
+"""The options of an `openai:` agent."""
 
 import os
 import re
@@ -8,17 +8,16 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from agents.settings import ModelSettings
-from agents.types import Agent
-from games import InputError
 from games.specs import literal
 
 DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
 _ASSUMED_REPLY_TOKENS = 1000
+_TEMPLATE_FIELD = "chat_template_kwargs"
 _SAMPLING = {"temperature", "top_p", "max_tokens", "max_completion_tokens", "reasoning_effort"}
 
 
-class ApiModel(ModelSettings):
-    """The options of an `openai:` agent."""
+class ApiOptions(ModelSettings):
+    """Which server and model to ask, how to sample, and what tokens cost."""
 
     operational = frozenset(
         {"api_key_env", "price_in", "price_out", "timeout", "concurrency", "max_retries"}
@@ -60,27 +59,20 @@ class ApiModel(ModelSettings):
         return name
 
     @model_validator(mode="after")
-    def _is_consistent(self) -> "ApiModel":
+    def _is_consistent(self) -> "ApiOptions":
         if (self.price_in is None) != (self.price_out is None):
             raise ValueError("give both price_in and price_out, or neither")
         if taken := {"messages", "model", "stream"} & self.extra.keys():
             raise ValueError(f"extra may not set {taken.pop()}")
+        if self.template_args and _TEMPLATE_FIELD in self.extra:
+            raise ValueError(f"give template_args or {_TEMPLATE_FIELD} in extra, not both")
         return self
 
-    def build(self) -> Agent:
-        variable = self.api_key_env or DEFAULT_KEY_VARIABLE
-        key = os.environ.get(variable, "").strip()
-        # A local server needs no key.
-        if not key and (self.api_key_env or not self.base_url):
-            raise InputError(f"openai:{self.model} needs its key in the variable {variable}")
-        if not (key.isascii() and key.isprintable()):
-            raise InputError(f"the key in {variable} has a character that no key has")
-        from agents.api_client import ApiAgent
-
-        return ApiAgent(self, key)
-
-    def sampling(self) -> dict[str, Any]:
-        return self.model_dump(include=_SAMPLING, exclude_none=True)
+    def request_fields(self) -> dict[str, Any]:
+        """What each request holds besides the model and the messages."""
+        sampling = self.model_dump(include=_SAMPLING, exclude_none=True)
+        template = {_TEMPLATE_FIELD: self.template_args} if self.template_args else {}
+        return {**sampling, **template, **self.extra}
 
     def cost(self, input_tokens: int, output_tokens: int) -> float | None:
         if self.price_in is None or self.price_out is None:
