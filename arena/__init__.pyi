@@ -1,8 +1,8 @@
 from .analysis.losses import analyse
 from .api import play, tournament
-from .checking import check_game
-from .population_benchmark import population
-from .probing import exploitability
+from .measures.conformance import check_game
+from .measures.exploitability import exploitability
+from .measures.population import population
 from .records import Match, Turn
 from .standings import leaderboard
 from .store import Run, open_run

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import games as game_library
-from arena.entrants import Entrant, Entrants, enter
+from arena.engine.runner import play_in_order
+from arena.jobs.entrants import Entrant, Entrants, enter
+from arena.jobs.session import Progress, Standing
 from arena.records import Fixture, Match, deal_seed
-from arena.runner import play_in_order
-from arena.session import Progress, Standing
 from arena.tournaments.plan import make_plan
 from arena.tournaments.playing import play_plan
 from games import InputError

@@ -1,8 +1,8 @@
 """The good side's win rate among scripted bots. AvalonBench reports 38.2%."""
 
 import agents
-from arena import schedule
-from arena.runner import play_matches
+from arena.engine.runner import play_matches
+from arena.jobs import schedule
 
 MATCHES = 20_000
 

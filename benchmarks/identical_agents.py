@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 
 import agents
 import games
-from arena import schedule
+from arena.engine.runner import play_in_order
+from arena.jobs import schedule
 from arena.records import Match
-from arena.runner import play_in_order
 from arena.standings.game_board import GameBoard
 from arena.standings.pooling import Played
 from ratings.ranking import Place

@@ -23,8 +23,8 @@ import torch
 import agents
 import selfplay
 from agents.prompts import choose_messages
+from arena.engine.referee import Limits
 from arena.records import Turn
-from arena.referee import Limits
 from benchmarks.plain_transformers import BATCH, Plain
 from selfplay import trainer
 from selfplay.experience import gather

@@ -3,8 +3,8 @@
 import numpy as np
 
 import agents
-from arena import schedule
-from arena.runner import play_in_order
+from arena.engine.runner import play_in_order
+from arena.jobs import schedule
 
 DEALS = 10_000
 

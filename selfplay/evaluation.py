@@ -4,13 +4,13 @@ from statistics import fmean
 
 import games
 import ratings
-from arena import schedule
-from arena.cast import Cast
-from arena.entrants import enter_all
-from arena.probing import exploitability
+from arena.engine.referee import Limits
+from arena.jobs import schedule
+from arena.jobs.agent_pool import AgentPool
+from arena.jobs.entrants import enter_all
+from arena.measures.exploitability import exploitability
 from arena.records import digest
-from arena.referee import Limits
-from arena.results import to_results, whole_deals
+from arena.standings.results import to_results, whole_deals
 from arena.store import RunWriter
 from games import GameInfo
 from games.solvers import is_solved, situations
@@ -35,7 +35,9 @@ class Evaluation:
             if not any(entrant.name in names for names in self._rivals.values()):
                 entrant.check(self.games[0])
 
-    def measure(self, policy: Policy, step: int, run: RunWriter, cast: Cast) -> dict[str, float]:
+    def measure(
+        self, policy: Policy, step: int, run: RunWriter, agent_pool: AgentPool
+    ) -> dict[str, float]:
         name, metrics, skills = checkpoints.name(step), {}, []
         run.add_agent(name, {"kind": "checkpoint", "recipe": digest(self._recipe.identity())})
         for game in self.games:
@@ -47,7 +49,7 @@ class Evaluation:
                 found = exploitability(game.spec, policy)
                 metrics[f"exploitability/{label}".rstrip("/ ")] = found.exploitability
                 run.add_artefact(f"strategy/{game.spec}", step, found.policy)
-            results = self._play(game, policy, step, run, cast)
+            results = self._play(game, policy, step, run, agent_pool)
             for other in dict.fromkeys(_opponent(result, name) for result in results):
                 met = [result for result in results if _opponent(result, name) == other]
                 mean = fmean(result.returns[result.agents.index(name)] for result in met)
@@ -59,13 +61,13 @@ class Evaluation:
         return metrics
 
     def _play(
-        self, game: GameInfo, policy: Policy, step: int, run: RunWriter, cast: Cast
+        self, game: GameInfo, policy: Policy, step: int, run: RunWriter, agent_pool: AgentPool
     ) -> list[ratings.Result]:
         recipe, name = self._recipe, checkpoints.name(step)
         tables = list(schedule.against_field(game, name, self._rivals[game]))
         fixtures = schedule.fixtures(game.spec, tables, range(recipe.evaluation_deals), recipe.seed)
         limits = Limits(max_turns=recipe.max_turns)
-        matches = Lineup(policy, name, list(fixtures), limits).play(cast)
+        matches = Lineup(policy, name, list(fixtures), limits).play(agent_pool)
         run.add_matches(matches, step)
         return to_results(match for match in whole_deals(matches) if name in match.seats)
 

@@ -20,7 +20,7 @@ from ray.train.torch import TorchConfig, TorchTrainer
 from ray.util.queue import Empty, Queue
 
 from arena.cluster.connection import SECONDS_TO_START, connect
-from arena.cluster.luggage import Luggage, Porter
+from arena.cluster.file_sync import FileBundle, FileReceiver
 from games import Stopped
 from selfplay.experience import Experience
 from selfplay.learner import Learner, Metrics, Minibatch
@@ -40,9 +40,9 @@ class LearnerGroup(Learner):
         self._folder = TemporaryDirectory(prefix="arena-learners-")
         *self._inboxes, self._outbox = (_queue() for _ in range(recipe.learners + 1))
         copy = PolicyCopy.of(policy, publish="last")
-        self._luggage = Luggage(share.same_machine).pack(copy.files())
+        self._bundle = FileBundle(share.same_machine).pack(copy.files())
         store = f"file://{self._folder.name}/store" if share.same_machine else None
-        job = _Job(copy, self._luggage, self._inboxes, self._outbox, share.threads, store)
+        job = _Job(copy, self._bundle, self._inboxes, self._outbox, share.threads, store)
         resources = {"CPU": share.cpus} | ({"GPU": share.gpus} if share.gpus else {})
         trainer = TorchTrainer(
             job.run,
@@ -133,7 +133,7 @@ class _WithoutListener(TorchConfig):
 @dataclass(frozen=True)
 class _Job:
     policy: PolicyCopy
-    luggage: Luggage
+    bundle: FileBundle
     inboxes: list[Queue]
     outbox: Queue
     threads: int
@@ -146,11 +146,11 @@ class _Job:
             os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
             backend = "nccl" if self.policy.recipe.worker_gpus else "gloo"
             distributed.init_process_group(backend, self.store, rank=rank, world_size=size)
-        porter = Porter()
+        receiver = FileReceiver()
         try:
             if rank == 0:
                 self.outbox.put("started")
-            porter.unpack(self.luggage)
+            receiver.unpack(self.bundle)
             replica = _Replica(self.policy.build())
             while command := self.inboxes[rank].get():
                 answer = getattr(replica, command[0])(*ray.get(command[1]))
@@ -160,7 +160,7 @@ class _Job:
             self.outbox.put(error)
             raise
         finally:
-            porter.close()
+            receiver.close()
 
 
 class _Replica(Learner):

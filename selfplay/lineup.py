@@ -6,11 +6,11 @@ from weakref import WeakValueDictionary
 
 from agents.registry import AgentSpec
 from agents.settings import AgentSettings
-from arena.cast import Cast
-from arena.entrants import enter
+from arena.engine.referee import Limits
+from arena.engine.runner import IN_FLIGHT_UNSTORED, in_order
+from arena.jobs.agent_pool import AgentPool
+from arena.jobs.entrants import enter
 from arena.records import Fixture, Match, digest
-from arena.referee import Limits
-from arena.runner import IN_FLIGHT_UNSTORED, in_order
 from selfplay.policy import Expected, Policy
 from selfplay.recipe import Recipe
 
@@ -48,20 +48,20 @@ class Lineup:
         name: str,
         fixtures: Sequence[Fixture],
         limits: Limits,
-        guests: Sequence[AgentSpec] = (),
+        temporary: Sequence[AgentSpec] = (),
         expected: Sequence[Expected] = (),
     ) -> None:
-        """`guests` play in these matches only, and `expected` questions are scored ahead."""
+        """`temporary` play in these matches only, and `expected` questions are scored ahead."""
         self._fixtures, self._limits, self._updates = fixtures, limits, {}
         self._in_flight = max(IN_FLIGHT_UNSTORED, policy.recipe.batch_size)
         if policy.recipe.uses_workers:
-            self._agents = [AgentSpec(name, "policy", PolicyCopy.of(policy)), *guests]
+            self._agents = [AgentSpec(name, "policy", PolicyCopy.of(policy)), *temporary]
             self._updates[name] = policy.flat_weights(), expected
         else:
-            self._agents = [enter(policy, name), *guests]
+            self._agents = [enter(policy, name), *temporary]
             policy.prepare(expected)
 
-    def play(self, cast: Cast) -> list[Match]:
-        cast.enter_guests(self._agents)
-        ended = cast.play(self._fixtures, self._limits, None, self._in_flight, self._updates)
+    def play(self, agent_pool: AgentPool) -> list[Match]:
+        agent_pool.set_temporary(self._agents)
+        ended = agent_pool.play(self._fixtures, self._limits, None, self._in_flight, self._updates)
         return in_order(self._fixtures, ended)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from arena.cast import Cast
+from arena.jobs.agent_pool import AgentPool
 from arena.records import Match
 from selfplay.experience import Experience
 from selfplay.lineup import Lineup
@@ -15,8 +15,8 @@ from selfplay.rescoring import Rescorer
 class Pipeline:
     """It runs dry at each checkpoint, so that a continued run meets the same delays."""
 
-    def __init__(self, recipe: Recipe, cast: Cast) -> None:
-        self._recipe, self._cast = recipe, cast
+    def __init__(self, recipe: Recipe, agent_pool: AgentPool) -> None:
+        self._recipe, self._agent_pool = recipe, agent_pool
         self._thread = ThreadPoolExecutor(1)
         self._ahead: dict[int, tuple[Future[list[Match]], int]] = {}
 
@@ -26,12 +26,15 @@ class Pipeline:
             playing, begun = self._ahead.pop(step)
             matches = playing.result()
         else:
-            matches, begun = line_up(step).play(self._cast), step
+            matches, begun = line_up(step).play(self._agent_pool), step
         for later in range(step + 1, step + self._recipe.max_staleness + 1):
             if self._recipe.is_checkpoint(later - 1):
                 break
             if later not in self._ahead:
-                self._ahead[later] = self._thread.submit(line_up(later).play, self._cast), step
+                self._ahead[later] = (
+                    self._thread.submit(line_up(later).play, self._agent_pool),
+                    step,
+                )
         return matches, step - begun
 
     def close(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 
-from arena.results import Played, whole_deals
+from arena.standings.results import Played, whole_deals
 from games import Stopped
 from ratings.resampling import Tally
 

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 import games
 from agents.local.settings import Precision
 from agents.registry import parse_spec
-from arena.placement import Placement
+from arena.cluster.placement import Placement
 from arena.toml_file import read_toml
 from games import InputError
 from games.errors import unknown

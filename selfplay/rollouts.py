@@ -7,9 +7,9 @@ import trueskill
 import games
 from agents.local.settings import LocalModel
 from agents.registry import AgentSpec
-from arena.entrants import enter_all
+from arena.engine.referee import Limits, Referee
+from arena.jobs.entrants import enter_all
 from arena.records import Fixture, deal_seed, digest
-from arena.referee import Limits, Referee
 from arena.store import Run
 from selfplay import checkpoints
 from selfplay.lineup import Lineup

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import games
 from agents import make
-from arena import schedule
+from arena.engine.referee import Limits
+from arena.engine.runner import play_in_order
+from arena.jobs import schedule
 from arena.records import Match
-from arena.referee import Limits
-from arena.runner import play_in_order
 from selfplay.estimators import pooled
 from selfplay.recipe import Recipe
 

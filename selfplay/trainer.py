@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from agents.registry import AgentSpec
-from arena.cast import Cast
+from arena.jobs.agent_pool import AgentPool
 from arena.store import RunWriter
 from games import InputError, Stopped
 from games.errors import unknown
@@ -43,7 +43,7 @@ _FREQUENT = 8
 def run_training(recipe: Recipe, out: Path, progress: Progress) -> dict[str, float]:
     """Train, or continue the run in `out`. Returns the last value of every metric."""
     trainer = _Trainer(recipe)
-    with RunWriter(out) as run, trainer.cast, closing(trainer.pipeline), _rare_collections():
+    with RunWriter(out) as run, trainer.agent_pool, closing(trainer.pipeline), _rare_collections():
         try:
             trainer.train(run, progress)
         except (RuntimeError, MemoryError) as error:
@@ -63,10 +63,12 @@ class _Trainer:
         self.recipe, self.estimator = recipe, find_estimator(recipe)
         self.rollouts, self.evaluation = Rollouts(recipe), Evaluation(recipe)
         played = [game.spec for game in self.evaluation.games]
-        self.cast = Cast(recipe, played, other_actors=recipe.learners * (recipe.learners > 1))
+        self.agent_pool = AgentPool(
+            recipe, played, other_actors=recipe.learners * (recipe.learners > 1)
+        )
         self.others = _distinct([*self.evaluation.entrants, *self.rollouts.entrants])
-        self.cast.enter(self.others)
-        self.pipeline = Pipeline(recipe, self.cast)
+        self.agent_pool.add(self.others)
+        self.pipeline = Pipeline(recipe, self.agent_pool)
         needs_survey = recipe.scale_returns or recipe.whitening or recipe.prompts_per_step
         self.survey = random_matches(recipe) if needs_survey else []
         deviations = return_deviations(self.survey) if recipe.scale_returns else {}
@@ -102,7 +104,7 @@ class _Trainer:
                 metrics = self.step(step, learner, run) if step else {}
                 if recipe.is_checkpoint(step):
                     with learner.published():
-                        metrics |= self.evaluation.measure(policy, step, run, self.cast)
+                        metrics |= self.evaluation.measure(policy, step, run, self.agent_pool)
                 watcher.record(step, metrics)
                 if recipe.is_checkpoint(step):
                     checkpoints.save(

@@ -12,9 +12,9 @@ from agents.local.model import load_model
 from agents.local.replying import ReplyingAgent
 from agents.local.settings import LocalModel
 from agents.thinking import without_thinking
-from arena import schedule
-from arena.entrants import enter
-from arena.runner import play_in_order
+from arena.engine.runner import play_in_order
+from arena.jobs import schedule
+from arena.jobs.entrants import enter
 from arena.store import open_run
 from games import GameInfo, InputError
 from selfplay.grading import grade

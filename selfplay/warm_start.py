@@ -6,10 +6,10 @@ from random import Random
 import games
 from agents import Decision
 from agents.prompts import choose_messages, reply_messages
-from arena import schedule
-from arena.entrants import enter
+from arena.engine.runner import play_in_order
+from arena.jobs import schedule
+from arena.jobs.entrants import enter
 from arena.records import Fixture, Match, Turn
-from arena.runner import play_in_order
 from arena.store import open_run
 from games import SILENCE, GameInfo, InputError
 from games.errors import unknown

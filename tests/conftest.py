@@ -35,4 +35,4 @@ def server():
 
 @pytest.fixture
 def short_pauses(monkeypatch):
-    monkeypatch.setattr("arena.remote._FIRST_PAUSE", 0.002)
+    monkeypatch.setattr("arena.engine.async_agents._FIRST_PAUSE", 0.002)

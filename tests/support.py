@@ -11,11 +11,11 @@ from typer.testing import CliRunner
 
 import arena
 import games
-from arena import schedule
+from arena.engine.referee import Limits, Referee
+from arena.engine.runner import play_in_order
+from arena.jobs import schedule
 from arena.records import Fixture
-from arena.referee import Limits, Referee
 from arena.reports.exports import write_jsonl
-from arena.runner import play_in_order
 
 ROOT = Path(__file__).parent.parent
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -18,9 +18,9 @@ from agents import Reply
 from arena.analysis.playback import play_back, trusted_rules
 from arena.analysis.poker import move_values
 from arena.analysis.prices import pricer_for
+from arena.engine.referee import Limits
+from arena.engine.runner import play_in_order
 from arena.records import Fixture
-from arena.referee import Limits
-from arena.runner import play_in_order
 from arena.store.selection import FAILURES, RESULTS, Selection
 from games.solvers import situations
 from tests.support import ROOT, Bot, cli, self_play

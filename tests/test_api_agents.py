@@ -17,7 +17,7 @@ from agents import Reply, Usage
 from agents.api_client import _warn_once_of_default_key
 from agents.api_errors import retry_after
 from agents.prompts import estimate_tokens
-from arena.remote import RemoteAgents
+from arena.engine.async_agents import AsyncAgents
 from tests.mock_server import Response, completion, error, legal_move
 from tests.support import (
     ALWAYS_BET,
@@ -101,7 +101,7 @@ def test_retry_after_is_obeyed_and_announced(server, monkeypatch, caplog):
     async def rest(_, seconds):
         pauses.append(seconds)
 
-    monkeypatch.setattr(RemoteAgents, "_rest", rest)
+    monkeypatch.setattr(AsyncAgents, "_rest", rest)
     server.respond = lambda r: (
         error(429, "Slow down", Retry_After="17") if len(server.requests) == 1 else legal_move(r)
     )
@@ -311,7 +311,7 @@ def test_too_long_a_wait_stops_the_run_and_it_continues_later(server, tmp_path):
 
 
 def test_short_waits_that_never_end_stop_the_run_too(server, tmp_path, monkeypatch):
-    monkeypatch.setattr("arena.remote._LONGEST_WAIT", 0.5)
+    monkeypatch.setattr("arena.engine.async_agents._LONGEST_WAIT", 0.5)
     server.respond = lambda _: error(429, "Slow down", Retry_After="0.1")
     result = tournament(server, tmp_path, "concurrency=1,max_retries=1", deals=20)
     assert (result.exit_code, "again later" in result.stderr) == (1, True)

@@ -6,10 +6,10 @@ import agents
 import arena
 import games
 from agents.baselines.roshambo import bot_names
-from arena import schedule
+from arena.engine.referee import Limits, Referee
+from arena.engine.runner import play_in_order, play_matches
+from arena.jobs import schedule
 from arena.records import Fixture
-from arena.referee import Limits, Referee
-from arena.runner import play_in_order, play_matches
 from tests.support import Bot, cli, self_play
 
 

@@ -10,7 +10,7 @@ from string import Template
 import pytest
 
 from agents.registry import KINDS
-from arena.placement import Placement
+from arena.cluster.placement import Placement
 from arena.tournaments.plan import Settings
 from selfplay.evolution import plan as evolution
 from selfplay.recipe import Recipe

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import arena
 import games
 import selfplay
+from arena.engine.runner import play_in_order
 from arena.records import Fixture
-from arena.runner import play_in_order
 from selfplay.evolution.memory import MOST_INSIGHTS, Insight, Operation, apply, read_operations
 from selfplay.evolution.population import lower_bound
 from selfplay.evolution.replay import Positions

@@ -5,8 +5,8 @@ from statistics import fmean
 
 import pytest
 
+from arena.engine.runner import play_in_order
 from arena.records import Fixture
-from arena.runner import play_in_order
 from selfplay.advantages import most_varied, spread_out
 from selfplay.estimators import ESTIMATORS
 from selfplay.recipe import Recipe

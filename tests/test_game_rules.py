@@ -3,7 +3,7 @@
 import pytest
 
 import games
-from arena.checking import replay
+from arena.measures.conformance import replay
 from games.solvers import situations
 from tests.support import Bot, cli, self_play
 

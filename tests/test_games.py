@@ -14,8 +14,8 @@ import arena
 import games
 from agents import Reply
 from agents.prompts import as_text, reply_messages
-from arena.checking import replay
-from arena.referee import Limits
+from arena.engine.referee import Limits
+from arena.measures.conformance import replay
 from games import talk
 from games.chance import Chance
 from games.specs import split_spec

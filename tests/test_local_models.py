@@ -16,7 +16,7 @@ from agents.local.packing import Choice, packs
 from agents.local.scoring import Scorer
 from agents.prompts import choose_messages
 from agents.registry import parse_spec
-from arena.referee import Limits
+from arena.engine.referee import Limits
 from games.solvers import situations
 from tests.support import cli, first_decision, save_tiny_model, self_play
 

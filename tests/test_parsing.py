@@ -9,7 +9,7 @@ import games
 from agents import Attempt, Reply, parse_move
 from agents.prompts import reply_messages
 from agents.thinking import split_speech
-from arena.judging import Verdict, judge
+from arena.engine.judging import Verdict, judge
 from tests.support import Bot, first_decision, self_play
 
 POKER = ["fold", "call", "raise"]

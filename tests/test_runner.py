@@ -8,11 +8,11 @@ import pytest
 import agents
 import arena
 from agents import Reply
-from arena import schedule
-from arena.hall import Hall, HallLost
-from arena.ledger import Ledger
-from arena.referee import Limits
-from arena.runner import play_in_order, play_matches
+from arena.engine.match_pool import LocalMatchPool, PoolLost
+from arena.engine.referee import Limits
+from arena.engine.requests import ReplyLog
+from arena.engine.runner import play_in_order, play_matches
+from arena.jobs import schedule
 from arena.store import RunWriter
 from arena.store.journal import Journal
 from games import Stopped
@@ -225,7 +225,7 @@ def test_an_async_agent_that_cancels_itself_voids_its_match():
 
 @pytest.mark.parametrize("look_ahead", [6, 10_000])
 def test_a_stalled_server_holds_up_only_its_own_matches(monkeypatch, look_ahead):
-    monkeypatch.setattr("arena.lanes._LOOK_AHEAD", look_ahead)
+    monkeypatch.setattr("arena.engine.match_queues._LOOK_AHEAD", look_ahead)
     gate, order = threading.Event(), []
     rescue = threading.Timer(30, gate.set)
     rescue.start()
@@ -244,25 +244,25 @@ def test_a_stalled_server_holds_up_only_its_own_matches(monkeypatch, look_ahead)
 def test_a_dead_halls_matches_are_played_again_and_no_reply_is_bought_twice(server, tmp_path):
     class Mortal:
         def __init__(self, rounds):
-            self.hall, self.rounds = Hall({"bot": Bot()}, Limits(), Ledger()), rounds
+            self.pool, self.rounds = LocalMatchPool({"bot": Bot()}, Limits(), ReplyLog()), rounds
 
         def start_round(self, orders):
             self.rounds -= 1
-            return self.hall.start_round(orders) if self.rounds else self.die
+            return self.pool.start_round(orders) if self.rounds else self.die
 
         def die(self):
-            raise HallLost("it was its time")
+            raise PoolLost("it was its time")
 
     fixtures = list(schedule.fixtures("tic_tac_toe", [("model", "bot")], range(20), 0))
     model = agents.make(server.spec())
     unbroken = play_in_order(fixtures, {"model": model, "bot": Bot()})
     paid = len(server.requests)
     with RunWriter(tmp_path) as run:
-        journal, halls = Journal(run, [], None, None), [Mortal(3), Mortal(-1)]
-        ended = play_matches(fixtures, {"model": model}, None, journal, halls=halls)
+        journal, pools = Journal(run, [], None, None), [Mortal(3), Mortal(-1)]
+        ended = play_matches(fixtures, {"model": model}, None, journal, pools=pools)
         matches = [match for matches in ended for match in matches]
-    assert halls[0].rounds == 0
+    assert pools[0].rounds == 0
     assert sorted((m.id, m.returns) for m in matches) == sorted((m.id, m.returns) for m in unbroken)
     assert len(server.requests) == 2 * paid
     with pytest.raises(Stopped, match="every worker has died"):
-        list(play_matches(fixtures, {"model": model}, halls=[Mortal(2)]))
+        list(play_matches(fixtures, {"model": model}, pools=[Mortal(2)]))

@@ -7,8 +7,8 @@ import pytest
 import games
 from agents import Reply
 from agents.prompts import as_text, choose_messages, reply_messages
+from arena.engine.referee import Limits, Referee
 from arena.records import Fixture
-from arena.referee import Limits, Referee
 
 
 def reach(game, seed, moves):

@@ -10,8 +10,8 @@ import pytest
 
 import arena
 import games
-from arena import schedule
-from arena.checking import replay
+from arena.jobs import schedule
+from arena.measures.conformance import replay
 from tests.support import ALWAYS_BET, ROOT, Bot, cli, export, flags
 
 POKER = ("tournament", "--game", "kuhn_poker", "--agent", "nash", "--agent", "random")
@@ -103,7 +103,7 @@ def test_a_small_budget_reads_little_of_a_long_schedule(tmp_path, server, monkey
         return len(dealt)
 
     dealt, field = [], [server.spec("concurrency=2"), "random"]
-    monkeypatch.setattr("arena.schedule.deal_seed", deal_seed)
+    monkeypatch.setattr("arena.jobs.schedule.deal_seed", deal_seed)
     for tokens in (2000, 4000, 0):
         dealt.clear()
         standing = arena.tournament("kuhn_poker", field, tmp_path, deals=10**6, max_tokens=tokens)

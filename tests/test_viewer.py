@@ -18,7 +18,7 @@ import arena
 import games
 import selfplay
 from agents import Reply, Usage
-from arena.referee import Limits
+from arena.engine.referee import Limits
 from arena.store import RunWriter
 from arena.store.selection import Selection
 from tests.support import ARENA, ROOT, Bot, cli, free_port, self_play, wait_until_served

@@ -1,4 +1,4 @@
-"""Boards and sittings at every turn of every built-in game: too many for a browser."""
+"""Boards and human matches at every turn of every built-in game: too many for a browser."""
 
 import json
 from random import Random
@@ -8,10 +8,10 @@ import pytest
 import games
 from agents import Reply
 from arena.analysis.playback import play_back
-from arena.referee import Limits
+from arena.engine.referee import Limits
 from arena.viewer import boards
+from arena.viewer.human_match import HumanMatch
 from arena.viewer.markup import label
-from arena.viewer.sitting import Sitting
 from tests.support import Bot, self_play
 
 
@@ -38,17 +38,17 @@ def test_a_drawing_follows_the_match_and_differs_by_seat_where_anything_is_hidde
 
 @pytest.mark.parametrize("game", games.names())
 def test_a_person_can_play_any_game_out_and_gets_only_their_own_view(game):
-    sitting, rng, played = Sitting(games.info(game), 1, "bot", Bot(talk)), Random(0), []
-    sitting.let_others_play()
-    while sitting.result is None:
-        assert sitting.view()["seat"] == sitting.decision().seat == 1
-        moment, move = sitting.moment, rng.choice(sitting.decision().legal_moves)
+    human_match, rng, played = HumanMatch(games.info(game), 1, "bot", Bot(talk)), Random(0), []
+    human_match.let_others_play()
+    while human_match.result is None:
+        assert human_match.view()["seat"] == human_match.decision().seat == 1
+        moment, move = human_match.moment, rng.choice(human_match.decision().legal_moves)
         for _ in range(2):  # A double click.
-            sitting.play(moment, move, None)
-            sitting.let_others_play()
+            human_match.play(moment, move, None)
+            human_match.let_others_play()
         played.append(move)
-    assert (sitting.result.outcome, sitting.view()["seat"]) == ("finished", 1)
-    assert [turn.reply.move for turn in sitting.result.turns if turn.seat == 1] == played
+    assert (human_match.result.outcome, human_match.view()["seat"]) == ("finished", 1)
+    assert [turn.reply.move for turn in human_match.result.turns if turn.seat == 1] == played
 
 
 def test_labels_are_short_printable_and_distinct():

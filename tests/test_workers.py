@@ -11,8 +11,8 @@ import arena
 import selfplay
 from agents.registry import parse_spec
 from arena.cluster.connection import connect
-from arena.cluster.luggage import Luggage, Porter
-from arena.placement import Placement
+from arena.cluster.file_sync import FileBundle, FileReceiver
+from arena.cluster.placement import Placement
 from selfplay.experience import Experience
 from selfplay.overlap import reweigh
 from tests import coachable_model
@@ -120,11 +120,11 @@ def test_a_checkpoint_and_its_base_need_no_shared_folder(tiny_model, tmp_path, m
     spec = parse_spec(f"hf:{tmp_path}/mine/run,device=cpu")
     expected = agents.make(f"hf:{tmp_path}/mine/run,device=cpu").act([first_decision("kuhn_poker")])
     connect(Placement(), actors=1)
-    luggage = Luggage(same_machine=False).pack(spec.settings.files())
+    bundle = FileBundle(same_machine=False).pack(spec.settings.files())
     shutil.rmtree(tmp_path / "mine")
-    porter = Porter()
+    receiver = FileReceiver()
     try:
-        porter.unpack(luggage)
+        receiver.unpack(bundle)
         assert spec.build().act([first_decision("kuhn_poker")]) == expected
     finally:
-        porter.close()
+        receiver.close()

@@ -27,7 +27,7 @@ class _PricedMove:
 
 
 @dataclass(slots=True)
-class _Account:
+class _AgentLosses:
     """One agent's record in one game. Each seat that it takes counts as a match."""
 
     played: int = 0
@@ -96,7 +96,7 @@ def analyse_game(run: Run, game: GameInfo, search_moves: int = SEARCH_MOVES) -> 
     pricer = pricer_for(game.spec)
     limit = search_moves if pricer and not pricer.exact else float("inf")
     priced_moves = _remembering_lines(run, pricer)
-    accounts: dict[str, _Account] = defaultdict(_Account)
+    accounts: dict[str, _AgentLosses] = defaultdict(_AgentLosses)
     for match in run.select(Selection(game=game.spec)):
         for seat, agent in enumerate(match.seats if match.returns else ()):
             account = accounts[agent]
@@ -164,7 +164,7 @@ def _divide(
     }
 
 
-def _notes(game: GameInfo, pricer: Pricer | None, accounts: Iterable[_Account]) -> list[str]:
+def _notes(game: GameInfo, pricer: Pricer | None, accounts: Iterable[_AgentLosses]) -> list[str]:
     notes = []
     if pricer:
         notes.append(f"Moves are {pricer.method}. A blunder costs {pricer.blunder:g} or more.")

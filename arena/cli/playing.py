@@ -24,8 +24,8 @@ def list_games(
 
     import games
     from agents.prompts import as_text, reply_messages
+    from arena.engine.referee import Limits, Referee
     from arena.records import Fixture
-    from arena.referee import Limits, Referee
     from arena.reports.boards import TextTable
     from arena.reports.terminal import print_tables, say
     from games.registry import option_defaults

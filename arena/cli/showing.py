@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from arena.jobs.session import Progress, Standing
 from arena.reports.boards import TextTable
 from arena.reports.progress import Meter
 from arena.reports.terminal import print_tables
-from arena.session import Progress, Standing
 from arena.tournaments.forecast import Forecast
 
 

@@ -15,7 +15,7 @@ import ray
 from ray._private import ray_constants
 from ray._private.node import Node
 
-from arena.placement import Placement
+from arena.cluster.placement import Placement
 from games import InputError
 
 _LOCAL_ENVIRONMENT = {
@@ -37,7 +37,7 @@ _ours: _Connection | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Share:
+class ActorResources:
     """What each of a job's actors asks Ray for."""
 
     cpus: float
@@ -55,7 +55,7 @@ class Share:
         return {} if self.gpus else {"env_vars": dict.fromkeys(_VISIBLE_GPUS, "")}
 
 
-def connect(placement: Placement, actors: int) -> Share:
+def connect(placement: Placement, actors: int) -> ActorResources:
     """Ray stays up for later jobs. One that the caller has initialised is used as it is."""
     global _ours
     address = placement.ray_address
@@ -70,10 +70,10 @@ def connect(placement: Placement, actors: int) -> Share:
             _join(address) if address else _start_here()
         _ours = _Connection(address, folder)
     if _ours is None or address:
-        return Share(placement.worker_cpus or 1, placement.worker_gpus, same_machine=False)
+        return ActorResources(placement.worker_cpus or 1, placement.worker_gpus, same_machine=False)
     has = ray.cluster_resources()
     fair = has["CPU"] // actors or int(100 * has["CPU"] / actors) / 100
-    share = Share(placement.worker_cpus or fair, placement.worker_gpus, same_machine=True)
+    share = ActorResources(placement.worker_cpus or fair, placement.worker_gpus, same_machine=True)
     for name, each in (("CPU", share.cpus), ("GPU", share.gpus)):
         if round(each * actors, 3) > has.get(name, 0):
             raise InputError(

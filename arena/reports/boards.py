@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TextIO
 
-from arena.reports.text import markdown_text, spreadsheet_cell
+from arena.safe_text import markdown_text, spreadsheet_cell
 
 Row = dict[str, Any]
 Column = tuple[str, Callable[[Row], str]]

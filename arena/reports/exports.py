@@ -10,7 +10,7 @@ from typing import Any, TextIO
 import games
 from agents import Attempt
 from arena.records import Match, Turn
-from arena.reports.text import printable, spreadsheet_cell
+from arena.safe_text import printable, spreadsheet_cell
 from games import InputError
 from games.library.chess import numbered
 

@@ -8,7 +8,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column
 
 from arena.reports.terminal import console, say
-from arena.reports.text import printable
+from arena.safe_text import printable
 
 _SECONDS_BETWEEN_LINES = 15
 

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from arena.records import Match, Turn
 from arena.reports.boards import TextTable
-from arena.reports.text import printable
+from arena.safe_text import printable
 
 _UNLIMITED_WIDTH = 10_000
 _LIKELIEST_MOVES = 6

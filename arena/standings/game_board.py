@@ -7,9 +7,9 @@ from itertools import pairwise
 from typing import Any
 
 import ratings
-from arena.results import to_results
 from arena.standings.conduct import conduct_by_agent, repeat_notes
 from arena.standings.pooling import Played
+from arena.standings.results import to_results
 from games import GameInfo
 from ratings import Estimate
 from ratings.nash import cycles

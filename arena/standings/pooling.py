@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from arena.results import whole_deals
-from arena.schedule import TABLE_STREAMS
+from arena.jobs.schedule import TABLE_STREAMS
 from arena.standings.copies import without_copies
+from arena.standings.results import whole_deals
 from arena.store import open_run
 from arena.store.reader import Summary
 from games import GameInfo, InputError

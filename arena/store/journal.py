@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from agents import Reply
 from agents.registry import AgentSpec
-from arena.ledger import Ledger, Request
+from arena.engine.requests import ReplyLog, Request
 from arena.store.encoding import reply_from, to_json
 from arena.store.writer import RunWriter
 
 
-class Journal(Ledger):
+class Journal(ReplyLog):
     """Its totals cover the whole run, void and unfinished matches included."""
 
     def __init__(

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from arena.placement import Placement
-from arena.session import FIXED_CONDITIONS
+from arena.cluster.placement import Placement
+from arena.jobs.session import FIXED_CONDITIONS
 from arena.store import RunWriter
 from arena.tournaments.plan import Plan, Settings
 from games import InputError

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from agents import Decision, Reply
 from agents.prompts import as_text, estimate_tokens, reply_messages
-from arena import schedule
-from arena.runner import play_in_order
+from arena.engine.runner import play_in_order
+from arena.jobs import schedule
 from arena.tournaments.plan import Plan
 from games import GameInfo
 

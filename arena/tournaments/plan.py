@@ -9,10 +9,10 @@ from pydantic import Field
 
 import games
 from agents.registry import AgentSpec, parse_spec
-from arena import schedule
-from arena.entrants import Entrants, enter_all
+from arena.jobs import schedule
+from arena.jobs.entrants import Entrants, enter_all
+from arena.jobs.session import Conditions
 from arena.records import Fixture
-from arena.session import Conditions
 from arena.toml_file import read_toml
 from games import GameInfo, InputError
 from games.errors import unknown

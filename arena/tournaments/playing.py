@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import fmean
 
-from arena import schedule
-from arena.cast import Cast
+from arena.jobs import schedule
+from arena.jobs.agent_pool import AgentPool
+from arena.jobs.session import Progress, Session, Standing
 from arena.records import Fixture
-from arena.results import to_results, whole_deals
-from arena.session import Progress, Session, Standing
+from arena.standings.results import to_results, whole_deals
 from arena.store import Run, RunWriter
 from arena.tournaments.continuation import check_continues, enter_plan
 from arena.tournaments.plan import Plan
@@ -18,12 +18,12 @@ from ratings.results import duels
 
 
 def play_plan(plan: Plan, out: str | Path, progress: Progress | None = None) -> Standing:
-    with RunWriter(out) as run, Cast(plan.settings, list(plan.tables)) as cast:
+    with RunWriter(out) as run, AgentPool(plan.settings, list(plan.tables)) as agent_pool:
         check_continues(run, plan)
-        cast.enter(plan.agents)
+        agent_pool.add(plan.agents)
         plan = enter_plan(run, plan)
         planned = sum(map(plan.match_count, plan.tables))
-        session = Session(run, cast, plan.agents, plan.settings, planned, progress)
+        session = Session(run, agent_pool, plan.agents, plan.settings, planned, progress)
         if plan.settings.schedule == "adaptive":
             _race(session, plan)
         else:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from arena.records import digest
-from arena.reports.text import printable
+from arena.safe_text import printable
 
 _LONGEST_TEXT, _LONGEST_LABEL = 40_000, 64
 

@@ -11,11 +11,11 @@ from agents import Agent, Decision
 from agents.local.settings import SETTINGS_FILE, LocalModel
 from agents.registry import parse_spec
 from arena.records import Match
-from arena.reports.text import markdown_text
+from arena.safe_text import markdown_text
 from arena.viewer import boards
+from arena.viewer.human_match import HumanMatch
 from arena.viewer.markup import Node, el, label
 from arena.viewer.parts import folded, lineup, text_block
-from arena.viewer.sitting import Sitting
 from arena.viewer.surface import draw
 from games import GameInfo
 
@@ -35,26 +35,26 @@ def show(runs: Mapping[str, Path]) -> None:
     if start:
         folder = checkpoints.get(opponent)
         agent = _model(folder, folder.stat().st_mtime) if folder else parse_spec(opponent).build()
-        st.session_state["sitting"] = Sitting(game, seat, opponent, agent)
-    if (sitting := st.session_state.get("sitting")) is None:
+        st.session_state["human_match"] = HumanMatch(game, seat, opponent, agent)
+    if (human_match := st.session_state.get("human_match")) is None:
         draw("rules", _rules(game, opened=True))
         return
     table_side, own_side = st.columns([1.1, 1], gap="large")
     with st.spinner("The others are thinking"):
-        sitting.let_others_play()
-    decision = None if sitting.result else sitting.decision()
+        human_match.let_others_play()
+    decision = None if human_match.result else human_match.decision()
     with table_side:
         # A board for each turn, so that a late second click is no move in the next.
-        clicked = draw(f"table {sitting.moment}", _board(sitting, decision))
+        clicked = draw(f"table {human_match.moment}", _board(human_match, decision))
     if clicked and decision and clicked in decision.legal_moves:
-        sitting.play(sitting.moment, clicked, None)
+        human_match.play(human_match.moment, clicked, None)
         st.rerun()
     with own_side:
         if decision:
-            _ask(sitting, decision)
+            _ask(human_match, decision)
         else:
-            draw("ending", _ending(sitting.result, sitting.seat))
-        draw("rules", _rules(sitting.game, opened=False))
+            draw("ending", _ending(human_match.result, human_match.seat))
+        draw("rules", _rules(human_match.game, opened=False))
 
 
 @st.cache_data(show_spinner=False)
@@ -77,21 +77,23 @@ def _model(folder: Path, saved_at: float) -> Agent:
     return LocalModel.of_checkpoint(folder).build()
 
 
-def _board(sitting: Sitting, decision: Decision | None) -> Node | None:
-    if (view := sitting.view()) is None:
+def _board(human_match: HumanMatch, decision: Decision | None) -> Node | None:
+    if (view := human_match.view()) is None:
         return None
-    mover, legal = (sitting.seat, decision.legal_moves) if decision else (None, ())
-    return boards.draw(sitting.game.name, boards.Scene(view, sitting.names, mover, clickable=legal))
+    mover, legal = (human_match.seat, decision.legal_moves) if decision else (None, ())
+    return boards.draw(
+        human_match.game.name, boards.Scene(view, human_match.names, mover, clickable=legal)
+    )
 
 
-def _ask(sitting: Sitting, decision: Decision) -> None:
-    answers = el("p", f"Your opponent played {', '.join(sitting.answers)}.")
-    draw("turn", el(".panel", el("h3", "Your turn"), answers if sitting.answers else None))
-    moment = sitting.moment
+def _ask(human_match: HumanMatch, decision: Decision) -> None:
+    answers = el("p", f"Your opponent played {', '.join(human_match.answers)}.")
+    draw("turn", el(".panel", el("h3", "Your turn"), answers if human_match.answers else None))
+    moment = human_match.moment
 
     def play(move: str | None = None) -> None:
         move = move or st.session_state.get(f"move {moment}")
-        sitting.play(moment, move, st.session_state.get(f"message {moment}"))
+        human_match.play(moment, move, st.session_state.get(f"message {moment}"))
 
     if decision.talk:
         st.text_input("Say", key=f"message {moment}", placeholder="Nothing", max_chars=400)

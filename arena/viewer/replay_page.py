@@ -17,7 +17,7 @@ from games import InputError
 
 
 @dataclass(frozen=True, slots=True)
-class _Study:
+class _MatchAnalysis:
     """What is worked out once for a match. Prices are added as a search finds them."""
 
     playback: Playback | None
@@ -78,13 +78,15 @@ def _linked_match(run: Run) -> Match | None:
 
 
 @st.cache_resource(max_entries=32, show_spinner=False)
-def _study(game: str, seed: int, prefix: tuple[str, ...], line: str, _match: Match) -> _Study:
+def _study(
+    game: str, seed: int, prefix: tuple[str, ...], line: str, _match: Match
+) -> _MatchAnalysis:
     """Remembered by what was played: a resumed run may replace a match and keep its id."""
     playback = play_back(_match)
-    return _Study(playback, pricer_for(game) if playback else None)
+    return _MatchAnalysis(playback, pricer_for(game) if playback else None)
 
 
-def _price(study: _Study) -> bool:
+def _price(study: _MatchAnalysis) -> bool:
     """Price what is still unpriced, and say if there was any. A click interrupts this."""
     if study.playback is None or study.pricer is None:
         return False
@@ -122,7 +124,7 @@ def _other_seatings(run: Run, match: Match) -> Content:
     return [el("span.muted", "Same deal with the table turned by"), links] if links else None
 
 
-def _board(match: Match, study: _Study, at: int, viewer: int | None) -> Node:
+def _board(match: Match, study: _MatchAnalysis, at: int, viewer: int | None) -> Node:
     turn = match.turns[at] if at < len(match.turns) else None
     if (playback := study.playback) is None:
         seen = [t for t in match.turns[: at + 1] if viewer in (None, t.seat)]

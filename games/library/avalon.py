@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from games.library.hidden_roles import Gathering, HiddenRoleGame
+from games.library.hidden_roles import HiddenRoleGame, HiddenRoleState
 from games.rules import SILENCE, View, player, players, subject
 from games.talk import TALK_RULES, Event, history_lines
 
@@ -34,14 +34,14 @@ def proposals(seats: int, size: int) -> dict[str, int]:
 
 
 @dataclass(slots=True, kw_only=True)
-class Court(Gathering):
+class AvalonState(HiddenRoleState):
     leader: int
     rejections: int = 0
     team: tuple[int, ...] = ()
     quests: list[Event] = field(default_factory=list)
 
 
-class Avalon(HiddenRoleGame[Court]):
+class Avalon(HiddenRoleGame[AvalonState]):
     name = "avalon"
     sides: ClassVar = {"Merlin": "good", "Servant": "good", "Assassin": "evil", "Minion": "evil"}
 
@@ -72,19 +72,19 @@ class Avalon(HiddenRoleGame[Court]):
     def action_count(self) -> int:
         return 1 << self.players
 
-    def deal(self, chance: Random) -> Court:
+    def deal(self, chance: Random) -> AvalonState:
         evil = EVIL_PLAYERS[self.players]
         roles = ["Merlin", "Assassin", *["Minion"] * (evil - 1)]
         roles += ["Servant"] * (self.players - len(roles))
         chance.shuffle(roles)
-        state = Court(roles=roles, leader=chance.randrange(self.players))
+        state = AvalonState(roles=roles, leader=chance.randrange(self.players))
         state.begin("propose", [state.leader])
         return state
 
-    def may_talk(self, state: Court) -> bool:
+    def may_talk(self, state: AvalonState) -> bool:
         return self.talk and state.phase in ("propose", "discuss")
 
-    def moves(self, state: Court) -> dict[str, int]:
+    def moves(self, state: AvalonState) -> dict[str, int]:
         match state.phase:
             case "propose":
                 return proposals(self.players, self._team_size(len(state.quests)))
@@ -96,7 +96,7 @@ class Avalon(HiddenRoleGame[Court]):
                 return {"succeed": 0, "fail": 1}
         return {f"assassinate {seat + 1}": seat for seat in self.seats_of(state, "good")}
 
-    def apply(self, state: Court, action: int, message: str) -> None:
+    def apply(self, state: AvalonState, action: int, message: str) -> None:
         seat = state.waiting.popleft()
         state.choices[seat] = action
         if state.phase == "propose":
@@ -106,7 +106,7 @@ class Avalon(HiddenRoleGame[Court]):
         while not state.waiting and state.winner is None:
             self._end_phase(state)
 
-    def view(self, state: Court, seat: int | None) -> View:
+    def view(self, state: AvalonState, seat: int | None) -> View:
         evil = self.seats_of(state, "evil")
         informed = seat is None or state.roles[seat] != "Servant"
         known = range(self.players) if seat is None else evil if seat in evil else [seat]
@@ -138,7 +138,7 @@ class Avalon(HiddenRoleGame[Court]):
     def _team_size(self, quest: int) -> int:
         return _TEAM_SIZES.get(self.players, _LARGE_TEAM_SIZES)[quest]
 
-    def _end_phase(self, state: Court) -> None:
+    def _end_phase(self, state: AvalonState) -> None:
         table = [(state.leader + step) % self.players for step in range(self.players)]
         if state.phase == "propose":
             state.begin("discuss", table[1:] if self.talk else [])
@@ -156,7 +156,7 @@ class Avalon(HiddenRoleGame[Court]):
             state.history.add("assassination", seat=assassin, target=target)
             state.winner = "evil" if state.roles[target] == "Merlin" else "good"
 
-    def _count_votes(self, state: Court) -> None:
+    def _count_votes(self, state: AvalonState) -> None:
         approving = tuple(seat for seat in range(self.players) if state.choices[seat])
         approved = 2 * len(approving) > self.players
         state.history.add("vote", approving=approving, approved=approved)
@@ -168,11 +168,11 @@ class Avalon(HiddenRoleGame[Court]):
             state.rejections += 1
             self._next_leader(state)
 
-    def _begin_quest(self, state: Court) -> None:
+    def _begin_quest(self, state: AvalonState) -> None:
         # Good players have no choice, so they are not asked.
         state.begin("quest", [seat for seat in state.team if self.side(state, seat) == "evil"])
 
-    def _end_quest(self, state: Court) -> None:
+    def _end_quest(self, state: AvalonState) -> None:
         fails = sum(state.choices.values())
         needed = 2 if self.players > 6 and len(state.quests) == 3 else 1
         state.quests.append({"team": state.team, "fails": fails, "succeeded": fails < needed})
@@ -186,7 +186,7 @@ class Avalon(HiddenRoleGame[Court]):
         else:
             self._next_leader(state)
 
-    def _next_leader(self, state: Court) -> None:
+    def _next_leader(self, state: AvalonState) -> None:
         state.leader, state.team = (state.leader + 1) % self.players, ()
         state.begin("propose", [state.leader])
 

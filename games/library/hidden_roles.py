@@ -10,7 +10,7 @@ from games.talk import History
 
 
 @dataclass(slots=True, kw_only=True)
-class Gathering:
+class HiddenRoleState:
     roles: list[str]
     phase: str = ""
     waiting: deque[int] = field(default_factory=deque)
@@ -24,10 +24,10 @@ class Gathering:
         self.phase, self.waiting, self.choices = phase, deque(seats), {}
 
 
-GatheringT = TypeVar("GatheringT", bound=Gathering)
+HiddenRoleStateT = TypeVar("HiddenRoleStateT", bound=HiddenRoleState)
 
 
-class HiddenRoleGame(Game[GatheringT]):
+class HiddenRoleGame(Game[HiddenRoleStateT]):
     sides: ClassVar[dict[str, str]]
     """The side of each role."""
 
@@ -46,19 +46,19 @@ class HiddenRoleGame(Game[GatheringT]):
     def return_range(self) -> tuple[float, float]:
         return -1.0, 1.0
 
-    def to_move(self, state: GatheringT) -> int | None:
+    def to_move(self, state: HiddenRoleStateT) -> int | None:
         return state.waiting[0] if state.waiting else None
 
-    def returns(self, state: GatheringT) -> list[float]:
+    def returns(self, state: HiddenRoleStateT) -> list[float]:
         if state.winner is None:
             return [0.0] * self.players
         return [1.0 if self.sides[role] == state.winner else -1.0 for role in state.roles]
 
-    def role(self, state: GatheringT, seat: int) -> str:
+    def role(self, state: HiddenRoleStateT, seat: int) -> str:
         return state.roles[seat]
 
-    def side(self, state: GatheringT, seat: int) -> str:
+    def side(self, state: HiddenRoleStateT, seat: int) -> str:
         return self.sides[state.roles[seat]]
 
-    def seats_of(self, state: GatheringT, side: str) -> list[int]:
+    def seats_of(self, state: HiddenRoleStateT, side: str) -> list[int]:
         return [seat for seat, role in enumerate(state.roles) if self.sides[role] == side]

@@ -35,7 +35,7 @@ OFFERS = {
 
 
 @dataclass(slots=True)
-class Market:
+class NegotiationState:
     values: list[list[int]]
     stock: list[list[int]]
     turns_used: int = 0
@@ -43,7 +43,7 @@ class Market:
     history: History = field(default_factory=History)
 
 
-class Negotiation(Game[Market]):
+class Negotiation(Game[NegotiationState]):
     name = "negotiation"
     turns: int = Field(10, ge=2, le=100)
 
@@ -74,18 +74,18 @@ class Negotiation(Game[Market]):
     def return_range(self) -> tuple[float, float]:
         return -1.0, 1.0
 
-    def deal(self, chance: Random) -> Market:
+    def deal(self, chance: Random) -> NegotiationState:
         values = [[chance.randint(3, 7), chance.randint(13, 17)] for _ in range(2)]
         values[chance.randrange(2)].reverse()
-        return Market(values, [[STARTING_STOCK] * 2 for _ in range(2)])
+        return NegotiationState(values, [[STARTING_STOCK] * 2 for _ in range(2)])
 
-    def to_move(self, state: Market) -> int | None:
+    def to_move(self, state: NegotiationState) -> int | None:
         return state.turns_used % 2 if state.turns_used < self.turns else None
 
-    def may_talk(self, state: Market) -> bool:
+    def may_talk(self, state: NegotiationState) -> bool:
         return True
 
-    def moves(self, state: Market) -> dict[str, int]:
+    def moves(self, state: NegotiationState) -> dict[str, int]:
         own, other = state.stock[state.turns_used % 2], state.stock[1 - state.turns_used % 2]
         moves = {"pass": _PASS} | ({"accept": _ACCEPT} if state.offer else {})
         if state.turns_used + 1 < self.turns:  # Nobody could accept an offer on the last turn.
@@ -94,7 +94,7 @@ class Negotiation(Game[Market]):
                     moves[f"offer {offer}"] = action
         return moves
 
-    def apply(self, state: Market, action: int, message: str) -> None:
+    def apply(self, state: NegotiationState, action: int, message: str) -> None:
         seat = state.turns_used % 2
         state.history.say(seat, message)
         if action == _ACCEPT and (offer := state.offer):
@@ -109,12 +109,12 @@ class Negotiation(Game[Market]):
         state.history.add(kind, seat=seat, terms=state.offer and tuple(state.offer))
         state.turns_used += 1
 
-    def returns(self, state: Market) -> list[float]:
+    def returns(self, state: NegotiationState) -> list[float]:
         first, second = (_gain(*pair) for pair in zip(state.stock, state.values, strict=True))
         lead = (first > second) - (first < second) if self.to_move(state) is None else 0
         return [float(lead), float(-lead)]
 
-    def view(self, state: Market, seat: int | None) -> View:
+    def view(self, state: NegotiationState, seat: int | None) -> View:
         return {
             "seat": seat,
             "turns_left": self.turns - state.turns_used,

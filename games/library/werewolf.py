@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from games.library.hidden_roles import Gathering, HiddenRoleGame
+from games.library.hidden_roles import HiddenRoleGame, HiddenRoleState
 from games.rules import SILENCE, View, player, players, subject
 from games.talk import TALK_RULES, Event, history_lines
 
@@ -21,7 +21,7 @@ _TASKS = {
 
 
 @dataclass(slots=True, kw_only=True)
-class Village(Gathering):
+class WerewolfState(HiddenRoleState):
     alive: list[int]
     first_speaker: int
     day: int = 1
@@ -29,7 +29,7 @@ class Village(Gathering):
     inspected: list[int] = field(default_factory=list)
 
 
-class Werewolf(HiddenRoleGame[Village]):
+class Werewolf(HiddenRoleGame[WerewolfState]):
     name = "werewolf"
     sides: ClassVar = {
         "Werewolf": "werewolves",
@@ -70,20 +70,20 @@ class Werewolf(HiddenRoleGame[Village]):
     def _last_day(self) -> int:
         return 2 * self.players
 
-    def deal(self, chance: Random) -> Village:
+    def deal(self, chance: Random) -> WerewolfState:
         roles = ["Seer", "Doctor", *["Werewolf"] * self._werewolves]
         roles += ["Villager"] * (self.players - len(roles))
         chance.shuffle(roles)
         everyone = list(range(self.players))
-        state = Village(roles=roles, alive=everyone, first_speaker=chance.choice(everyone))
+        state = WerewolfState(roles=roles, alive=everyone, first_speaker=chance.choice(everyone))
         self._wake(state, "kill")
         return state
 
-    def may_talk(self, state: Village) -> bool:
+    def may_talk(self, state: WerewolfState) -> bool:
         plotting = state.phase == "kill" and len(self._living(state, "Werewolf")) > 1
         return self.talk and (plotting or state.phase == "discuss")
 
-    def moves(self, state: Village) -> dict[str, int]:
+    def moves(self, state: WerewolfState) -> dict[str, int]:
         if state.phase == "discuss":
             return {SILENCE: 0}
         barred = {"kill": self._living(state, "Werewolf"), "protect": []}.get(
@@ -92,7 +92,7 @@ class Werewolf(HiddenRoleGame[Village]):
         moves = {f"{state.phase} {seat + 1}": seat for seat in state.alive if seat not in barred}
         return moves | ({"abstain": self.players} if state.phase == "vote" else {})
 
-    def apply(self, state: Village, action: int, message: str) -> None:
+    def apply(self, state: WerewolfState, action: int, message: str) -> None:
         seat = state.waiting.popleft()
         state.choices[seat] = action
         if state.phase in _NIGHT_PHASES:
@@ -104,7 +104,7 @@ class Werewolf(HiddenRoleGame[Village]):
         while not state.waiting and state.phase != "over":
             self._end_phase(state)
 
-    def view(self, state: Village, seat: int | None) -> View:
+    def view(self, state: WerewolfState, seat: int | None) -> View:
         own = None if seat is None else state.roles[seat]
         roles = [
             role
@@ -129,13 +129,13 @@ class Werewolf(HiddenRoleGame[Village]):
     def render(self, view: View) -> str:
         return "\n".join([*_secrets(view), *history_lines(view, describe), *_position(view)])
 
-    def _living(self, state: Village, role: str) -> list[int]:
+    def _living(self, state: WerewolfState, role: str) -> list[int]:
         return [seat for seat in state.alive if state.roles[seat] == role]
 
-    def _wake(self, state: Village, phase: str) -> None:
+    def _wake(self, state: WerewolfState, phase: str) -> None:
         state.begin(phase, self._living(state, _NIGHT_PHASES[phase]))
 
-    def _end_phase(self, state: Village) -> None:
+    def _end_phase(self, state: WerewolfState) -> None:
         chosen = list(state.choices.values())
         if state.phase == "kill":
             state.victim = max(reversed(chosen), key=chosen.count)
@@ -154,7 +154,7 @@ class Werewolf(HiddenRoleGame[Village]):
         else:
             self._count_votes(state)
 
-    def _count_votes(self, state: Village) -> None:
+    def _count_votes(self, state: WerewolfState) -> None:
         votes = tuple(vote for vote in state.choices.items() if vote[1] < self.players)
         state.history.add("votes", votes=votes)
         top = Counter(target for _, target in votes).most_common(2)
@@ -166,7 +166,7 @@ class Werewolf(HiddenRoleGame[Village]):
                 state.day += 1
                 self._wake(state, "kill")
 
-    def _survives(self, state: Village, time: str, dead: int | None) -> bool:
+    def _survives(self, state: WerewolfState, time: str, dead: int | None) -> bool:
         """Announce a death, if any, and say whether the game goes on."""
         role = None if dead is None else state.roles[dead]
         state.history.add(time, day=state.day, dead=dead, role=role)

@@ -12,12 +12,12 @@ from typing import Any
 
 from agents import Reply
 from agents.thinking import opened_thinking
-from arena import schedule
-from arena.asking import Writer
-from arena.cast import Cast
+from arena.jobs import schedule
+from arena.jobs.agent_pool import AgentPool
+from arena.jobs.session import Progress, Session
+from arena.jobs.text_model import TextModel
 from arena.records import Fixture, Match, digest
-from arena.results import to_results, whole_deals
-from arena.session import Progress, Session
+from arena.standings.results import to_results, whole_deals
 from arena.store import RunWriter, open_run
 from games import InputError, Stopped
 from selfplay.evolution.memory import Insight, apply, read_operations
@@ -42,7 +42,7 @@ def run_evolution(
 ) -> Evolved:
     if carried and not plan.settings.memory:
         raise InputError("a memory cannot be carried into a run that has memory off")
-    with RunWriter(out) as run, Cast(plan.settings, [plan.game.spec]) as cast:
+    with RunWriter(out) as run, AgentPool(plan.settings, [plan.game.spec]) as agent_pool:
         start = Prompt(START, plan.model.context or "", "start")
         agents = [*filter(None, [plan.agent(START, start.context), plan.baseline, plan.reflector])]
         settings = plan.settings.identity() | {"game": plan.game.spec}
@@ -52,8 +52,8 @@ def run_evolution(
         if fixed := _fixed_agents(run, plan):
             run.check_same_settings(settings | {name: identities[name] for name in fixed}, Settings)
         run.check_same_game(plan.game)
-        cast.enter(agents[:-1])
-        writer = Writer(plan.reflector)
+        agent_pool.add(agents[:-1])
+        writer = TextModel(plan.reflector)
         run.add_game(plan.game)
         for agent in agents:
             run.add_agent(agent.name, agent.identity())
@@ -62,7 +62,7 @@ def run_evolution(
         agents += [
             plan.agent(name, "") for name in run.agents().keys() - {START, BASELINE, REFLECTOR}
         ]
-        session = Session(run, cast, agents, plan.settings, plan.most_matches, progress)
+        session = Session(run, agent_pool, agents, plan.settings, plan.most_matches, progress)
         return _Evolution(plan, session, writer).evolve(start, list(carried))
 
 
@@ -78,7 +78,7 @@ def _fixed_agents(run: RunWriter, plan: Plan) -> list[str]:
 
 
 class _Evolution:
-    def __init__(self, plan: Plan, session: Session, writer: Writer) -> None:
+    def __init__(self, plan: Plan, session: Session, writer: TextModel) -> None:
         self.plan, self.session, self.run, self.writer = plan, session, session.run, writer
         self.positions = Positions(plan.game)
 
@@ -184,7 +184,7 @@ class _Evolution:
 
     def play(self, prompts: Sequence[Prompt], fixtures: Sequence[Fixture], step: int) -> None:
         agents = [self.plan.agent(prompt.name, prompt.context) for prompt in prompts]
-        self.session.cast.enter_guests(agents)
+        self.session.agent_pool.set_temporary(agents)
         for agent in agents:
             self.run.add_agent(agent.name, agent.identity())
         self.session.play_all(fixtures, step)

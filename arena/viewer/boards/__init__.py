@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from arena.viewer.boards import duels, gatherings, grids, hanabi, trades
+from arena.viewer.boards import duels, grids, hanabi, hidden_roles, trades
 from arena.viewer.boards.scene import Scene
 from arena.viewer.markup import Content, Node, el
 from arena.viewer.parts import text_block
@@ -26,8 +26,8 @@ DRAWINGS: dict[str, Callable[[Scene], Content]] = {
     "hanabi": hanabi.hanabi,
     "negotiation": trades.negotiation,
     "bargaining": trades.bargaining,
-    "avalon": gatherings.avalon,
-    "werewolf": gatherings.werewolf,
+    "avalon": hidden_roles.avalon,
+    "werewolf": hidden_roles.werewolf,
     "openspiel": lambda scene: text_block(scene.view["text"]),
 }
 

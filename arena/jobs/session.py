@@ -11,13 +11,13 @@ from pydantic import Field
 
 from agents import Decision, Reply, ServerFault
 from agents.registry import AgentSpec
-from arena.asking import Writer
-from arena.cast import Cast
-from arena.ledger import Request
-from arena.placement import Placement
+from arena.cluster.placement import Placement
+from arena.engine.referee import Limits
+from arena.engine.requests import Request
+from arena.jobs.agent_pool import AgentPool
+from arena.jobs.schedule import TABLE_STREAMS, with_table_streams
+from arena.jobs.text_model import TextModel
 from arena.records import Fixture, digest
-from arena.referee import Limits
-from arena.schedule import TABLE_STREAMS, with_table_streams
 from arena.store import RunWriter
 from arena.store.journal import Journal
 from games import InputError, Stopped
@@ -87,13 +87,13 @@ class Session:
     def __init__(
         self,
         run: RunWriter,
-        cast: Cast,
+        agent_pool: AgentPool,
         agents: Sequence[AgentSpec],
         conditions: Conditions,
         planned: int,
         progress: Progress | None,
     ) -> None:
-        self.run, self.cast, self.standing = run, cast, Standing(planned)
+        self.run, self.agent_pool, self.standing = run, agent_pool, Standing(planned)
         self._conditions, self._progress = conditions, progress
         self._journal = Journal(run, agents, conditions.max_cost, conditions.max_tokens)
         if TABLE_STREAMS not in run.settings():
@@ -114,7 +114,7 @@ class Session:
         wanted: Iterable[Fixture] = chain(missing, new)
         if self._has_table_streams:
             wanted = with_table_streams(wanted, self.run.agents())
-        with closing(self.cast.play(wanted, self._conditions.limits, self._journal)) as ended:
+        with closing(self.agent_pool.play(wanted, self._conditions.limits, self._journal)) as ended:
             for matches in ended:
                 self.run.add_matches(matches, step)
                 standing.outcomes.update(match.outcome for match in matches)
@@ -134,7 +134,7 @@ class Session:
         if ("void", "server") in endings:
             raise _server_failed(self.standing.first_void)
 
-    def ask(self, writer: Writer, texts: Mapping[str, str]) -> list[Reply | None]:
+    def ask(self, writer: TextModel, texts: Mapping[str, str]) -> list[Reply | None]:
         """A reply to each request, which goes by a label; None where asking again cannot help."""
         requests = []
         for position, (label, text) in enumerate(texts.items()):

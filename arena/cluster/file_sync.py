@@ -17,43 +17,43 @@ _MODEL_FILES = {".bin", ".jinja", ".json", ".model", ".safetensors", ".tiktoken"
 
 
 @dataclass(frozen=True, slots=True)
-class _Parcel:
+class _PackedPath:
     name: str
     """The file within the parcel that the user's path means; empty if it means the folder."""
     files: dict[str, Any]
 
 
 @dataclass(slots=True)
-class Luggage:
+class FileBundle:
     """On the driver's machine, workers need only its folder and where it imports from."""
 
     same_machine: bool
     folder: str = field(default_factory=os.getcwd)
     search_path: list[str] = field(default_factory=lambda: [*map(os.path.abspath, sys.path)])
-    parcels: dict[str, _Parcel] = field(default_factory=dict)
+    parcels: dict[str, _PackedPath] = field(default_factory=dict)
 
-    def pack(self, paths: Iterable[str]) -> "Luggage":
+    def pack(self, paths: Iterable[str]) -> "FileBundle":
         """Hold these paths and no others. One that was packed before is not read again."""
         if not self.same_machine:
             self.parcels = {path: self.parcels.get(path) or _pack(locate(path)) for path in paths}
         return self
 
 
-class Porter:
+class FileReceiver:
     """Unpacks on a worker."""
 
     def __init__(self) -> None:
         self._folders: dict[str, TemporaryDirectory[str]] = {}
 
-    def unpack(self, luggage: Luggage) -> None:
-        if luggage.same_machine:
-            os.chdir(luggage.folder)
-            sys.path += [path for path in luggage.search_path if path not in sys.path]
-        for path in self._folders.keys() - luggage.parcels.keys():
+    def unpack(self, bundle: FileBundle) -> None:
+        if bundle.same_machine:
+            os.chdir(bundle.folder)
+            sys.path += [path for path in bundle.search_path if path not in sys.path]
+        for path in self._folders.keys() - bundle.parcels.keys():
             self._discard(path)
-        for path in luggage.parcels.keys() - self._folders.keys():
+        for path in bundle.parcels.keys() - self._folders.keys():
             self._folders[path] = TemporaryDirectory(prefix="arena-worker-")
-            folder, parcel = Path(self._folders[path].name), luggage.parcels[path]
+            folder, parcel = Path(self._folders[path].name), bundle.parcels[path]
             for name, content in parcel.files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).write_bytes(ray.get(content))
@@ -68,7 +68,7 @@ class Porter:
         self._folders.pop(path).cleanup()
 
 
-def _pack(path: Path) -> _Parcel:
+def _pack(path: Path) -> _PackedPath:
     path = path.resolve()
     if path.is_dir():
         root, name = path, ""
@@ -76,7 +76,7 @@ def _pack(path: Path) -> _Parcel:
     else:
         root, name = path.parent, path.name
         files = [path, *_imported_from(root)]
-    return _Parcel(name, {str(f.relative_to(root)): ray.put(f.read_bytes()) for f in files})
+    return _PackedPath(name, {str(f.relative_to(root)): ray.put(f.read_bytes()) for f in files})
 
 
 def _imported_from(folder: Path) -> Iterator[Path]:

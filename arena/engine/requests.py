@@ -30,7 +30,7 @@ class Request:
         return replace(self, decision=replace(self.decision, rng=copy.copy(self.decision.rng)))
 
 
-class Ledger:
+class ReplyLog:
     """Remembers nothing and allows everything."""
 
     def recall(self, match_id: str) -> dict[str, Reply]:

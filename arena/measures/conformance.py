@@ -16,10 +16,10 @@ from pettingzoo.test import api_test, seed_test
 
 import games
 from agents import Decision, Reply, parse_move
-from arena import schedule
+from arena.engine.referee import action_for, remove_finished_seat
+from arena.engine.runner import play_in_order
+from arena.jobs import schedule
 from arena.records import Match
-from arena.referee import action_for, retire
-from arena.runner import play_in_order
 from games import GameInfo
 
 _POSITIONS_A_MATCH, _MOVES_A_POSITION = 6, 60
@@ -81,7 +81,7 @@ def replay(
             for agent, reward in env.rewards.items():
                 totals[agent] += reward
             while env.agents and any(env.last(observe=False)[2:4]):
-                retire(env)
+                remove_finished_seat(env)
     is_whole = turns is None and match.outcome == "finished"
     if is_whole and (env.agents or tuple(totals.values()) != match.returns):
         raise _Failure(f"with seed {match.seed} and the same moves, the result differs")

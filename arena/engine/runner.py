@@ -1,7 +1,7 @@
-"""The one runner. It keeps many matches in flight, in one hall or in one for each worker.
+"""The one runner. It keeps many matches in flight, in one pool or in one for each worker.
 
 Halls are visited in a fixed order, so that the same matches meet in them from run to run. Async
-agents are served from here, in the background: their limits and the budget hold for all halls.
+agents are served from here, in the background: their limits and the budget hold for all pools.
 """
 
 import inspect
@@ -9,12 +9,20 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from dataclasses import dataclass, field
 
 from agents import Agent
-from arena.hall import Hall, HallLost, Orders, Report, Venue, after_end_hooks, call_hooks
-from arena.lanes import Lane, Lanes
-from arena.ledger import Ledger
+from arena.engine.async_agents import AsyncAgents
+from arena.engine.match_pool import (
+    LocalMatchPool,
+    MatchPool,
+    PoolLost,
+    Report,
+    RoundInput,
+    after_end_hooks,
+    call_hooks,
+)
+from arena.engine.match_queues import Lane, Lanes
+from arena.engine.referee import Limits, Referee
+from arena.engine.requests import ReplyLog
 from arena.records import Fixture, Match
-from arena.referee import Limits, Referee
-from arena.remote import RemoteAgents
 from games import Stopped
 
 IN_FLIGHT, IN_FLIGHT_UNSTORED = 256, 1024
@@ -24,18 +32,18 @@ def play_matches(
     fixtures: Iterable[Fixture],
     agents: Mapping[str, Agent],
     limits: Limits | None = None,
-    ledger: Ledger | None = None,
+    reply_log: ReplyLog | None = None,
     in_flight: int = IN_FLIGHT,
-    halls: Sequence[Venue] = (),
+    pools: Sequence[MatchPool] = (),
 ) -> Generator[list[Match], None, None]:
     """Yield matches as they end, a few at a time. Stop early if the budget is spent.
 
-    Given `halls` in other processes, which have the plain agents, `agents` are the async ones.
+    Given `pools` in other processes, which have the plain agents, `agents` are the async ones.
     """
-    limits, ledger = limits or Limits(), ledger or Ledger()
+    limits, reply_log = limits or Limits(), reply_log or ReplyLog()
     served = {name: a for name, a in agents.items() if inspect.iscoroutinefunction(a.act)}
     plain = {name: agent for name, agent in agents.items() if name not in served}
-    runner = _Runner(served, halls or [Hall(plain, limits, ledger)], limits, ledger)
+    runner = _Runner(served, pools or [LocalMatchPool(plain, limits, reply_log)], limits, reply_log)
     try:
         yield from runner.run(Lanes(fixtures, served, in_flight * len(runner.desks)))
     finally:
@@ -56,26 +64,30 @@ def in_order(schedule: Sequence[Fixture], ended: Iterable[list[Match]]) -> list[
 
 @dataclass(slots=True, eq=False)
 class _Desk:
-    """What the runner knows of one hall."""
+    """What the runner knows of one pool."""
 
-    hall: Venue
+    pool: MatchPool
     playing: dict[int, tuple[Fixture, Lane]] = field(default_factory=dict)
-    orders: Orders = field(default_factory=Orders)
+    orders: RoundInput = field(default_factory=RoundInput)
     wait: Callable[[], Report] | None = None
     has_work: bool = False
 
 
 class _Runner:
     def __init__(
-        self, served: Mapping[str, Agent], halls: Sequence[Venue], limits: Limits, ledger: Ledger
+        self,
+        served: Mapping[str, Agent],
+        pools: Sequence[MatchPool],
+        limits: Limits,
+        reply_log: ReplyLog,
     ) -> None:
-        self.served, self.limits, self.ledger = served, limits, ledger
-        self.remote = RemoteAgents(served, ledger)
-        self.desks = [_Desk(hall) for hall in halls]
+        self.served, self.limits, self.reply_log = served, limits, reply_log
+        self.remote = AsyncAgents(served, reply_log)
+        self.desks = [_Desk(pool) for pool in pools]
         self.ended: list[Match] = []
         self.awaited: set[int] = set()
         self.orphans: dict[int, tuple[Fixture, Lane]] = {}
-        """A dead hall's matches. One that awaits a paid reply stays until that is journalled."""
+        """A dead pool's matches. One that awaits a paid reply stays until that is journalled."""
 
     def run(self, lanes: Lanes) -> Iterator[list[Match]]:
         busy = True
@@ -97,20 +109,22 @@ class _Runner:
                 raise self.remote.failure
 
     def visit(self, desk: _Desk, lanes: Lanes) -> bool:
-        """End a hall's round and start its next. Returns whether anything happened."""
+        """End a pool's round and start its next. Returns whether anything happened."""
         was_busy = desk.wait is not None
         try:
             if desk.wait:
                 self.receive(desk, desk.wait())
-        except HallLost as loss:
+        except PoolLost as loss:
             self.give_up(desk, loss)
             return True
-        if not self.ledger.exhausted():
+        if not self.reply_log.exhausted():
             self.admit(lanes)
-        orders, desk.orders, desk.wait = desk.orders, Orders(), None
+        orders, desk.orders, desk.wait = desk.orders, RoundInput(), None
         if desk.has_work or orders.entering or orders.answers:
-            desk.wait = desk.hall.start_round(orders)
-            if isinstance(desk.hall, Hall):  # It is over already, and its results should not wait.
+            desk.wait = desk.pool.start_round(orders)
+            if isinstance(
+                desk.pool, LocalMatchPool
+            ):  # It is over already, and its results should not wait.
                 self.receive(desk, desk.wait())
                 desk.wait = None
             return True
@@ -128,7 +142,7 @@ class _Runner:
             desk = next(desk for desk in self.desks if len(desk.playing) < level)
             lane.room -= 1
             desk.playing[position], desk.orders.entering[position] = (fixture, lane), fixture
-            if recalled := self.ledger.recall(fixture.id):
+            if recalled := self.reply_log.recall(fixture.id):
                 desk.orders.recalled[position] = recalled
 
     def receive(self, desk: _Desk, report: Report) -> None:
@@ -140,8 +154,8 @@ class _Runner:
             desk.playing.pop(position)[1].room += 1
             self.ended.append(after_end_hooks(self.served, match) if self.served else match)
 
-    def give_up(self, desk: _Desk, loss: HallLost) -> None:
-        """Hand a dead hall's matches to the others."""
+    def give_up(self, desk: _Desk, loss: PoolLost) -> None:
+        """Hand a dead pool's matches to the others."""
         self.desks.remove(desk)
         if not self.desks:
             raise Stopped(f"every worker has died; the last because {loss}")

@@ -17,9 +17,9 @@ from typing import Any, TypeVar
 
 from agents import Reply, ServerFault
 from agents.types import Filtered
-from arena.judging import as_replies
-from arena.ledger import Answer, Ledger, Request
-from arena.reports.text import printable
+from arena.engine.judging import as_replies
+from arena.engine.requests import Answer, ReplyLog, Request
+from arena.safe_text import printable
 from games import InputError, Stopped
 
 T = TypeVar("T")
@@ -51,15 +51,15 @@ def concurrency(agent: object) -> int:
     return getattr(agent, "concurrency", _DEFAULT_CONCURRENCY)
 
 
-class RemoteAgents:
+class AsyncAgents:
     """The async agents of a job, with their queues, retries and limits."""
 
-    def __init__(self, agents: Mapping[str, Any], ledger: Ledger) -> None:
+    def __init__(self, agents: Mapping[str, Any], reply_log: ReplyLog) -> None:
         self.outstanding = 0
         self.failure: BaseException | None = None
         """An error that ends the run, such as a wrong key or a full disk."""
         self._agents = agents
-        self._ledger = ledger
+        self._reply_log = reply_log
         self._arrivals: queue.SimpleQueue[Arrival] = queue.SimpleQueue()
         # Agents that name the same `rate_channel` share its queue, and so its limit.
         self._channels = {
@@ -94,7 +94,7 @@ class RemoteAgents:
         return arrivals
 
     def close(self) -> None:
-        """Send no more, but let the replies that are being paid for reach the ledger."""
+        """Send no more, but let the replies that are being paid for reach the reply_log."""
         if not self._workers:
             return
         try:
@@ -120,7 +120,7 @@ class RemoteAgents:
             try:
                 answer = await self._ask(request)
                 if isinstance(answer, Reply) and answer.usage:
-                    self._ledger.record(request, answer)
+                    self._reply_log.record(request, answer)
             except Exception as error:
                 self.failure = self.failure or error
                 self._stopping.set()
@@ -133,10 +133,10 @@ class RemoteAgents:
         answered_before = self._answered[channel]
         retries_left = getattr(agent, "max_retries", _DEFAULT_MAX_RETRIES)
         pause = _FIRST_PAUSE
-        while not (self._stopping.is_set() or self._ledger.exhausted()):
+        while not (self._stopping.is_set() or self._reply_log.exhausted()):
             answer = await self._try_once(request)
             if isinstance(answer, ServerFault | Filtered) and answer.usage:
-                self._ledger.charge(request, answer.usage)
+                self._reply_log.charge(request, answer.usage)
             if isinstance(answer, Reply):
                 self._answered[channel] += 1
                 self._down.discard(channel)

@@ -7,9 +7,9 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 
 from agents.baselines.roshambo import THROWS, bot_names
-from arena.entrants import Entrant
-from arena.results import to_results, whole_deals
-from arena.session import Progress
+from arena.jobs.entrants import Entrant
+from arena.jobs.session import Progress
+from arena.standings.results import to_results, whole_deals
 from arena.store import open_run
 from arena.tournaments.plan import make_plan
 from arena.tournaments.playing import play_plan

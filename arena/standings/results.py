@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import TypeVar
 
+from arena.jobs.schedule import rotations
 from arena.records import Match
-from arena.schedule import rotations
 from arena.store.reader import Summary
 from ratings import Result
 

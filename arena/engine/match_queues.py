@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from agents import Agent
+from arena.engine.async_agents import concurrency
 from arena.records import Fixture
-from arena.remote import concurrency
 
 _LOOK_AHEAD = 10_000
 """How many matches may queue while the schedule is searched for those of other servers."""

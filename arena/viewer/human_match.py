@@ -6,9 +6,9 @@ from threading import Lock
 
 from agents import Agent, Decision, Reply
 from arena.analysis.playback import play_back
-from arena.judging import as_replies
+from arena.engine.judging import as_replies
+from arena.engine.referee import Limits, Referee
 from arena.records import Fixture, Match
-from arena.referee import Limits, Referee
 from games import GameInfo
 from games.rules import View
 
@@ -18,7 +18,7 @@ YOU = "You"
 _THINKING = Lock()
 
 
-class Sitting:
+class HumanMatch:
     def __init__(self, game: GameInfo, seat: int, name: str, agent: Agent) -> None:
         self.game, self.seat, self._agent = game, seat, agent
         self.names: Sequence[str] = [YOU if at == seat else name for at in range(game.players)]

@@ -9,7 +9,7 @@ from typing import Any
 
 import games
 from agents import Attempt, ContextOverflow, Decision, Reply, ServerFault
-from arena.judging import forfeit_returns, judge
+from arena.engine.judging import forfeit_returns, judge
 from arena.records import Fault, Fixture, Match, Outcome, Turn
 
 
@@ -28,7 +28,7 @@ def action_for(info: dict[str, Any], move: str | None, message: str | None) -> A
     return (info["moves"][move], message) if message else info["moves"][move]
 
 
-def retire(env: Any) -> None:
+def remove_finished_seat(env: Any) -> None:
     """Take the last step of a seat whose match is over."""
     agent = env.agent_selection
     env.step(None)
@@ -179,7 +179,7 @@ class Referee:
                 _check_turn(self._text, self._info)
                 return
             self._truncated |= bool(env.truncations[agent])
-            retire(env)
+            remove_finished_seat(env)
         self._end("truncated" if self._truncated else "finished")
 
     def _record_turn(self, legal: tuple[str, ...], move: str | None, message: str | None) -> None:

@@ -10,16 +10,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from agents import Agent, Decision, Reply
-from arena.judging import as_replies
-from arena.ledger import Answer, Ledger, Request
+from arena.engine.async_agents import wait_for
+from arena.engine.judging import as_replies
+from arena.engine.referee import Limits, Referee, voided
+from arena.engine.requests import Answer, ReplyLog, Request
 from arena.records import Fixture, Match
-from arena.referee import Limits, Referee, voided
-from arena.remote import wait_for
 from games import InputError, Stopped
 
 
 @dataclass(slots=True)
-class Orders:
+class RoundInput:
     """For one round. Matches go by their positions in the schedule."""
 
     entering: dict[int, Fixture] = field(default_factory=dict)
@@ -35,27 +35,27 @@ class Report:
     """Whether another round would get further even without orders."""
 
 
-class HallLost(Exception):
-    """A hall's process has died, and its matches with it."""
+class PoolLost(Exception):
+    """A pool's process has died, and its matches with it."""
 
 
-class Venue(Protocol):
-    """A hall in this process, or the way to one in another."""
+class MatchPool(Protocol):
+    """A pool in this process, or the way to one in another."""
 
-    def start_round(self, orders: Orders) -> Callable[[], Report]:
+    def start_round(self, orders: RoundInput) -> Callable[[], Report]:
         """Returns the function that waits for the round's end."""
 
 
-class Hall:
-    def __init__(self, agents: Mapping[str, Agent], limits: Limits, ledger: Ledger) -> None:
-        self._agents, self._limits, self._ledger = agents, limits, ledger
+class LocalMatchPool:
+    def __init__(self, agents: Mapping[str, Agent], limits: Limits, reply_log: ReplyLog) -> None:
+        self._agents, self._limits, self._reply_log = agents, limits, reply_log
         self._referees: dict[int, Referee] = {}
         self._recalled: dict[int, dict[str, Reply]] = {}
         self._waiting: dict[str, list[Request]] = {name: [] for name in agents}
         self._metered: set[str] = set()
         self._report = Report()
 
-    def start_round(self, orders: Orders) -> Callable[[], Report]:
+    def start_round(self, orders: RoundInput) -> Callable[[], Report]:
         report = self._report = Report()
         self._recalled |= orders.recalled
         for position, answer in orders.answers.items():
@@ -72,7 +72,7 @@ class Hall:
 
     def _can_serve(self, name: str) -> bool:
         return bool(self._waiting[name]) and not (
-            name in self._metered and self._ledger.exhausted()
+            name in self._metered and self._reply_log.exhausted()
         )
 
     def _serve(self, name: str) -> None:
@@ -86,7 +86,7 @@ class Hall:
         def afresh(request: Request) -> Request:
             return replace(request, decision=self._referees[request.position].decision())
 
-        answers = ask_batch(self._agents[name], batch, self._ledger, afresh)
+        answers = ask_batch(self._agents[name], batch, self._reply_log, afresh)
         if any(isinstance(answer, Reply) and answer.usage for answer in answers):
             self._metered.add(name)
         return answers
@@ -114,7 +114,7 @@ class Hall:
 
 
 def ask_batch(
-    agent: Agent, batch: list[Request], ledger: Ledger, afresh: Callable[[Request], Request]
+    agent: Agent, batch: list[Request], reply_log: ReplyLog, afresh: Callable[[Request], Request]
 ) -> list[Answer]:
     """`afresh` gives a request again, with a generator that has not been drawn from."""
     replies = _replies_or_error(agent, [request.decision for request in batch])
@@ -124,11 +124,11 @@ def ask_batch(
         # Halve the batch until it fits in memory, or only the requests at fault fail.
         halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
         return [
-            a for half in halves for a in ask_batch(agent, [*map(afresh, half)], ledger, afresh)
+            a for half in halves for a in ask_batch(agent, [*map(afresh, half)], reply_log, afresh)
         ]
     for request, reply in zip(batch, replies, strict=True):
         if reply.usage:
-            ledger.record(request, reply)
+            reply_log.record(request, reply)
     return list(replies)
 
 

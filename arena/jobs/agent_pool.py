@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 from agents import Agent
 from agents.registry import AgentSpec
-from arena.ledger import Ledger
-from arena.placement import Placement
+from arena.cluster.placement import Placement
+from arena.engine.referee import Limits
+from arena.engine.requests import ReplyLog
+from arena.engine.runner import IN_FLIGHT, play_matches
 from arena.records import Fixture, Match
-from arena.referee import Limits
-from arena.runner import IN_FLIGHT, play_matches
 from games import InputError
 
 if TYPE_CHECKING:
-    from arena.cluster.crew import Crew
+    from arena.cluster.worker_pool import WorkerPool
 
 
-class Cast:
+class AgentPool:
     def __init__(self, placement: Placement, games: Sequence[str], other_actors: int = 0) -> None:
         """`other_actors` is how many more of Ray's processes will want a share of this machine."""
         self.placement, self._games, self._other_actors = placement, games, other_actors
@@ -25,7 +25,7 @@ class Cast:
         self._kinds: dict[str, str] = {}
         self._sent: dict[str, AgentSpec] = {}
         self._guests: set[str] = set()
-        self._crew: Crew | None = None
+        self._crew: WorkerPool | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -45,8 +45,8 @@ class Cast:
             else:
                 self._sent[spec.name] = spec
 
-    def enter_guests(self, specs: Sequence[AgentSpec]) -> None:
-        """These take the place of the last guests. One that stays is not built again."""
+    def set_temporary(self, specs: Sequence[AgentSpec]) -> None:
+        """These take the place of the last temporary. One that stays is not built again."""
         self.enter(specs)
         names = {spec.name for spec in specs}
         for name in self._guests - names:
@@ -58,17 +58,17 @@ class Cast:
         self,
         fixtures: Iterable[Fixture],
         limits: Limits,
-        ledger: Ledger | None = None,
+        reply_log: ReplyLog | None = None,
         in_flight: int = IN_FLIGHT,
         updates: Mapping[str, Any] | None = None,
     ) -> Generator[list[Match], None, None]:
         """`updates` go to the `update` method of every worker's copy of the agents named."""
-        ledger = ledger or Ledger()
+        reply_log = reply_log or ReplyLog()
         if not self.placement.uses_workers:
-            return play_matches(fixtures, self.agents, limits, ledger, in_flight)
+            return play_matches(fixtures, self.agents, limits, reply_log, in_flight)
         if self._crew is None:
-            from arena.cluster.crew import Crew
+            from arena.cluster.worker_pool import WorkerPool
 
-            self._crew = Crew(self.placement, self._games, self._other_actors)
-        halls = self._crew.open_halls(list(self._sent.values()), updates or {}, limits, ledger)
-        return play_matches(fixtures, self.agents, limits, ledger, in_flight, halls)
+            self._crew = WorkerPool(self.placement, self._games, self._other_actors)
+        pools = self._crew.open_pools(list(self._sent.values()), updates or {}, limits, reply_log)
+        return play_matches(fixtures, self.agents, limits, reply_log, in_flight, pools)

@@ -10,12 +10,12 @@ from ray.exceptions import ActorUnavailableError, OutOfMemoryError, RayActorErro
 
 from agents.registry import AgentSpec
 from arena.cluster.connection import SECONDS_TO_START, connect
-from arena.cluster.luggage import Luggage
+from arena.cluster.file_sync import FileBundle
+from arena.cluster.placement import Placement
 from arena.cluster.worker import Worker
-from arena.hall import HallLost, Orders, Report
-from arena.ledger import Ledger
-from arena.placement import Placement
-from arena.referee import Limits
+from arena.engine.match_pool import PoolLost, Report, RoundInput
+from arena.engine.referee import Limits
+from arena.engine.requests import ReplyLog
 from games import Stopped
 from games.specs import python_file, split_spec
 
@@ -30,26 +30,30 @@ def result(reference: Any) -> Any:
     except RayTaskError as error:
         raise error.cause from None
     except (RayActorError, ActorUnavailableError, OutOfMemoryError) as error:
-        raise HallLost(" ".join(str(error).split())[:600]) from None
+        raise PoolLost(" ".join(str(error).split())[:600]) from None
 
 
-class Crew:
+class WorkerPool:
     def __init__(self, placement: Placement, games: Sequence[str], other_actors: int) -> None:
         self._share = connect(placement, placement.workers + other_actors)
         heads = (split_spec(game)[0] for game in games)
         self._game_files = [python_file(head[3:]) for head in heads if head.startswith("py:")]
-        self._luggage = Luggage(self._share.same_machine)
+        self._bundle = FileBundle(self._share.same_machine)
         self._halls = [self._hire() for _ in range(placement.workers)]
-        started = [hall.started for hall in self._halls]
+        started = [pool.started for pool in self._halls]
         if late := ray.wait(started, num_returns=len(started), timeout=SECONDS_TO_START)[1]:
             _log.warning("Warning: Ray has no room yet for %d of the workers.", len(late))
 
-    def open_halls(
-        self, specs: Sequence[AgentSpec], updates: Mapping[str, Any], limits: Limits, ledger: Ledger
-    ) -> list["_RemoteHall"]:
-        """A hall on each worker that is up. One that is not may join a later call."""
-        self._halls = [self._hire() if hall.lost else hall for hall in self._halls]
-        started = [hall.started for hall in self._halls]
+    def open_pools(
+        self,
+        specs: Sequence[AgentSpec],
+        updates: Mapping[str, Any],
+        limits: Limits,
+        reply_log: ReplyLog,
+    ) -> list["_RemotePool"]:
+        """A pool on each worker that is up. One that is not may join a later call."""
+        self._halls = [self._hire() if pool.lost else pool for pool in self._halls]
+        started = [pool.started for pool in self._halls]
         if not ray.wait(started, timeout=SECONDS_TO_START)[0]:
             raise Stopped(
                 f"Ray has no room for a worker with {self._share.cpus:g} CPUs and "
@@ -58,16 +62,16 @@ class Crew:
         up = ray.wait(started, num_returns=len(started), timeout=0)[0]
         files = [*self._game_files, *(file for spec in specs for file in spec.settings.files())]
         shared = {name: ray.put(update) for name, update in updates.items()}
-        briefing = self._luggage.pack(files), cloudpickle.dumps(specs), shared, limits
-        return [hall.open(briefing, ledger) for hall in self._halls if hall.started in up]
+        briefing = self._bundle.pack(files), cloudpickle.dumps(specs), shared, limits
+        return [pool.open(briefing, reply_log) for pool in self._halls if pool.started in up]
 
     def close(self) -> None:
-        closing = [hall.actor.close.remote() for hall in self._halls]
+        closing = [pool.actor.close.remote() for pool in self._halls]
         ray.wait(closing, num_returns=len(closing), timeout=_SECONDS_TO_CLOSE)
-        for hall in self._halls:
-            hall.end()
+        for pool in self._halls:
+            pool.end()
 
-    def _hire(self) -> "_RemoteHall":
+    def _hire(self) -> "_RemotePool":
         share = self._share
         worker = ray.remote(Worker).options(
             num_cpus=share.cpus,
@@ -75,35 +79,35 @@ class Crew:
             runtime_env=share.runtime_env,
             scheduling_strategy="SPREAD",
         )
-        return _RemoteHall(worker.remote(share.threads))
+        return _RemotePool(worker.remote(share.threads))
 
 
-class _RemoteHall:
+class _RemotePool:
     def __init__(self, actor: Any) -> None:
         self.actor, self.started, self.lost = actor, actor.is_up.remote(), False
 
-    def open(self, briefing: tuple[Any, ...], ledger: Ledger) -> "_RemoteHall":
-        self._opened, self._ledger = self.actor.open_hall.remote(*briefing), ledger
+    def open(self, briefing: tuple[Any, ...], reply_log: ReplyLog) -> "_RemotePool":
+        self._opened, self._reply_log = self.actor.open_pool.remote(*briefing), reply_log
         return self
 
     def end(self) -> None:
         self.lost = True
         ray.kill(self.actor)
 
-    def start_round(self, orders: Orders) -> Callable[[], Report]:
-        playing = self.actor.play_round.remote(orders, self._ledger.exhausted())
+    def start_round(self, orders: RoundInput) -> Callable[[], Report]:
+        playing = self.actor.play_round.remote(orders, self._reply_log.exhausted())
 
         def wait() -> Report:
             try:
                 result(self._opened)
                 report, paid = result(playing)
-            except HallLost:
+            except PoolLost:
                 if not self.lost:
                     _log.warning("Warning: a worker has died. Its matches are played again.")
                 self.end()
                 raise
             for request, reply in paid:
-                self._ledger.record(request, reply)
+                self._reply_log.record(request, reply)
             return report
 
         return wait

@@ -1,0 +1,1 @@
+"""Plays matches and stores nothing. `runner.py` is the way in."""

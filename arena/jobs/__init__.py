@@ -1,0 +1,1 @@
+"""What tournaments, training and evolution share: agents, schedules and stored play."""

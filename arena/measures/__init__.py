@@ -1,0 +1,1 @@
+"""Measurements of one agent or one game."""
