@@ -7,7 +7,7 @@ from typing import Any
 import games as game_library
 from arena.engine.runner import play_in_order
 from arena.jobs.entrants import Entrant, Entrants, enter
-from arena.jobs.session import Progress, Standing
+from arena.jobs.standing import Progress, Standing
 from arena.records import Fixture, Match, deal_seed
 from arena.tournaments.plan import make_plan
 from arena.tournaments.playing import play_plan

@@ -50,6 +50,8 @@ class Fixture:
 
 @dataclass(frozen=True, slots=True)
 class Turn:
+    """One seat's turn in a match: what it saw, what it replied and what that played."""
+
     seat: int
     observation: str
     legal_moves: tuple[str, ...]
@@ -76,6 +78,8 @@ class Turn:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Match(Fixture):
+    """A match that has been played: its fixture, its turns and how it ended."""
+
     outcome: Outcome
     returns: tuple[float, ...]
     """The game's payoff to each seat. A void match has none."""

@@ -1,4 +1,4 @@
-"""Keeps text from users and models from acting on whatever shows it."""
+"""Escapes text from users and models, so that nothing that shows it reads it as a command."""
 
 import re
 

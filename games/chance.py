@@ -8,7 +8,10 @@ _MASK = (1 << 64) - 1
 
 
 class Chance(Random):
-    """SplitMix64. Seeding the standard generator takes a quarter as long as a whole poker hand."""
+    """A random generator (SplitMix64) that is cheap to seed.
+
+    Seeding the standard generator takes a quarter as long as a whole poker hand.
+    """
 
     def seed(self, a: Any = None, version: int = 2) -> None:
         self._state = int.from_bytes(os.urandom(8)) if a is None else int(a) & _MASK

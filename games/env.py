@@ -18,7 +18,7 @@ Action = int | str | tuple[int, str]
 
 
 class TextSpace(spaces.Text):
-    """Any string. Gymnasium's own rejects spaces, line breaks and accents."""
+    """The space of all strings. Gymnasium's own rejects spaces, line breaks and accents."""
 
     def __init__(self) -> None:
         super().__init__(max_length=1 << 20, min_length=0)
@@ -28,7 +28,7 @@ class TextSpace(spaces.Text):
 
 
 class TalkSpace(spaces.Discrete):
-    """Numbered moves, each of which may come with a message."""
+    """The space of numbered moves, each of which may come with a message."""
 
     def contains(self, x: Any) -> bool:
         if isinstance(x, tuple):
@@ -44,7 +44,10 @@ def _mask(width: int, legal: tuple[int, ...]) -> NDArray[np.int8]:
 
 
 class GameEnv(AECEnv):
-    """Views and spaces are built only when asked for: most of them never are."""
+    """The PettingZoo AEC environment that plays a `Game`.
+
+    Views and spaces are built only when asked for, since most of them never are.
+    """
 
     def __init__(self, game: Game[Any]) -> None:
         self.game = game

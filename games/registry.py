@@ -18,6 +18,8 @@ from games.specs import literal, load_object, split_spec, validate
 
 @dataclass(frozen=True, slots=True)
 class GameInfo:
+    """The facts about a game that are known without playing it."""
+
     spec: str
     """The spec with default options left out and the rest sorted: one spelling per game."""
     name: str

@@ -20,7 +20,10 @@ SILENCE = "stay silent"
 
 
 class Game(Options, Generic[StateT]):
-    """Subclasses declare their options as fields, and raise `version` when behaviour changes."""
+    """The rules of a game, as functions of a state.
+
+    Subclasses declare their options as fields, and raise `version` when behaviour changes.
+    """
 
     name: ClassVar[str]
     version: ClassVar[int] = 1

@@ -4,7 +4,10 @@ from typing import Any
 
 
 class Minimax:
-    """`depth` counts moves; None searches to the end. A position at the horizon counts as even."""
+    """A minimax search for the values of positions and moves.
+
+    `depth` counts moves; None searches to the end. A position at the horizon counts as even.
+    """
 
     def __init__(self, depth: int | None = None) -> None:
         self._depth = depth

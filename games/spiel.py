@@ -19,6 +19,8 @@ _OPENING_TRIES = 200
 
 @dataclass(slots=True)
 class SpielState:
+    """A match of an OpenSpiel game in progress: OpenSpiel's state, and what led to it."""
+
     spiel: Any
     chance: Random
     mover: int | None = None
@@ -33,6 +35,8 @@ class SpielState:
 
 
 class SpielGame(Game[SpielState]):
+    """A game whose rules OpenSpiel implements. Subclasses name its moves and write its text."""
+
     @abstractmethod
     def load(self) -> Any:
         """The OpenSpiel game."""
@@ -131,7 +135,10 @@ class SpielGame(Game[SpielState]):
 
 
 class GameWithOpening(SpielGame):
-    """Without chance, two deterministic agents repeat one match. Random first moves vary it."""
+    """An OpenSpiel game that can begin with `opening` random moves.
+
+    Without them or any chance, two deterministic agents would repeat one match.
+    """
 
     opening: int = Field(0, ge=0, le=200)
 

@@ -20,7 +20,7 @@ _LOOKALIKES = str.maketrans('"\u201c\u201d<>[]', "'''\u2039\u203a()")
 
 @dataclass(slots=True)
 class History:
-    """What has happened, and who knows of it."""
+    """The events of a match so far, each with the seats that know of it."""
 
     _entries: list[tuple[Event, Collection[int] | None]] = field(default_factory=list)
 

@@ -19,6 +19,8 @@ _CELLS_AT_ONCE = 2_000_000
 
 @dataclass(frozen=True, slots=True)
 class EloRatings:
+    """Each agent's Elo rating, and which agents can be compared."""
+
     ratings: dict[str, Estimate]
     groups: list[list[str]]
     """Agents that are linked by matches. Each group is centred on 0, and compares with no other."""

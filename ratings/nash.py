@@ -19,6 +19,8 @@ _ZERO = 1e-6
 
 @dataclass(frozen=True, slots=True)
 class NashAverage:
+    """Each agent's Nash average, and the mixture that it is measured against."""
+
     ratings: dict[str, float]
     weights: dict[str, float]
     """The equilibrium mixture, of opponents or of games."""

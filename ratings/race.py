@@ -23,7 +23,10 @@ _SMALLEST_ROUND, _ROUND_GROWTH = 5, 0.1
 
 
 class Race:
-    """`tolerance` is the Elo gap within which two agents count as level."""
+    """An adaptive comparison of agents, which says which pairs need more deals.
+
+    `tolerance` is the Elo gap within which two agents count as level.
+    """
 
     def __init__(self, agents: Sequence[str], tolerance: float = 25.0) -> None:
         self.agents = list(agents)

@@ -27,6 +27,8 @@ _DEALS_AT_ONCE = 2048
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
+    """A statistic's value, with its 95% interval and the number of deals behind it."""
+
     value: float
     interval: Range | None
     """None under `FEWEST_DEALS` deals."""
@@ -43,7 +45,10 @@ def estimate(value: float, draws: Floats, deals: int) -> Estimate:
 
 @dataclass(frozen=True, slots=True)
 class Totals:
-    """By key. Row 0 is the data as it is, and each other row a resample."""
+    """The sums and counts of a `Tally`, by key.
+
+    Row 0 is the data as it is, and each other row a resample.
+    """
 
     sums: Floats
     counts: Floats
@@ -53,7 +58,10 @@ class Totals:
 
 
 class Tally(Generic[Key]):
-    """Values by key and deal. Keys are numbered as they first appear, so names do not matter."""
+    """A collector of values by key and deal, ready for resampling.
+
+    Keys are numbered as they first appear, so names do not matter.
+    """
 
     def __init__(self) -> None:
         self.keys: dict[Key, int] = {}

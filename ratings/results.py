@@ -11,7 +11,7 @@ WIN_OR_LOSE: Range = (-1.0, 1.0)
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """One match. Each statistic takes the results of one game."""
+    """The outcome of one match. Each statistic takes the results of one game."""
 
     deal: int
     """Results with one deal share their luck, and are resampled together."""

@@ -9,6 +9,8 @@ from ratings.results import WIN_OR_LOSE, Range, Result, duels, in_order, own_ret
 
 @dataclass(frozen=True, slots=True)
 class CrossPlay:
+    """How well the agents of a cooperative game score with each partner."""
+
     matrix: dict[tuple[str, str], Estimate]
     """The team's score for each agent and partner. An agent with itself is self-play."""
     with_others: dict[str, Estimate]

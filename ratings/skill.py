@@ -27,6 +27,8 @@ _HISTORY_POINTS = 100
 
 @dataclass(frozen=True, slots=True)
 class Skill:
+    """A TrueSkill rating: the mean and standard deviation of the belief about an agent."""
+
     mu: float = engine.MU
     sigma: float = engine.SIGMA
     history: tuple[tuple[int, float, float], ...] = field(default=(), repr=False)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from arena.jobs.entrants import Entrant
-from arena.jobs.session import Progress
+from arena.jobs.standing import Progress
 from selfplay.evolution.loop import run_evolution, stored_memory
 from selfplay.evolution.plan import make_plan
 from selfplay.evolution.result import Evolved

@@ -51,7 +51,7 @@ class Lineup:
         temporary: Sequence[AgentSpec] = (),
         expected: Sequence[Expected] = (),
     ) -> None:
-        """`temporary` play in these matches only, and `expected` questions are scored ahead."""
+        """`temporary` agents play only these matches. `expected` questions are scored ahead."""
         self._fixtures, self._limits, self._updates = fixtures, limits, {}
         self._in_flight = max(IN_FLIGHT_UNSTORED, policy.recipe.batch_size)
         if policy.recipe.uses_workers:

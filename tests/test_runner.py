@@ -241,14 +241,14 @@ def test_a_stalled_server_holds_up_only_its_own_matches(monkeypatch, look_ahead)
     assert (set(order[:100]), len(order)) == ({("quick", "local")}, 300)
 
 
-def test_a_dead_halls_matches_are_played_again_and_no_reply_is_bought_twice(server, tmp_path):
+def test_a_dead_pools_matches_are_played_again_and_no_reply_is_bought_twice(server, tmp_path):
     class Mortal:
         def __init__(self, rounds):
             self.pool, self.rounds = LocalMatchPool({"bot": Bot()}, Limits(), ReplyLog()), rounds
 
-        def start_round(self, orders):
+        def start_round(self, given):
             self.rounds -= 1
-            return self.pool.start_round(orders) if self.rounds else self.die
+            return self.pool.start_round(given) if self.rounds else self.die
 
         def die(self):
             raise PoolLost("it was its time")

@@ -42,9 +42,9 @@ def test_a_person_can_play_any_game_out_and_gets_only_their_own_view(game):
     human_match.let_others_play()
     while human_match.result is None:
         assert human_match.view()["seat"] == human_match.decision().seat == 1
-        moment, move = human_match.moment, rng.choice(human_match.decision().legal_moves)
+        turn_token, move = human_match.turn_token, rng.choice(human_match.decision().legal_moves)
         for _ in range(2):  # A double click.
-            human_match.play(moment, move, None)
+            human_match.play(turn_token, move, None)
             human_match.let_others_play()
         played.append(move)
     assert (human_match.result.outcome, human_match.view()["seat"]) == ("finished", 1)

@@ -20,6 +20,8 @@ _LISTED_BLUNDERS = 5
 
 @dataclass(frozen=True, slots=True)
 class _PricedMove:
+    """One move of a match, with what it cost."""
+
     turn: int
     situation: str
     move: str
@@ -28,7 +30,7 @@ class _PricedMove:
 
 @dataclass(slots=True)
 class _AgentLosses:
-    """One agent's record in one game. Each seat that it takes counts as a match."""
+    """One agent's matches and losses in one game. Each seat that it takes counts as a match."""
 
     played: int = 0
     matches: int = 0
@@ -96,25 +98,25 @@ def analyse_game(run: Run, game: GameInfo, search_moves: int = SEARCH_MOVES) -> 
     pricer = pricer_for(game.spec)
     limit = search_moves if pricer and not pricer.exact else float("inf")
     priced_moves = _remembering_lines(run, pricer)
-    accounts: dict[str, _AgentLosses] = defaultdict(_AgentLosses)
+    by_agent: dict[str, _AgentLosses] = defaultdict(_AgentLosses)
     for match in run.select(Selection(game=game.spec)):
         for seat, agent in enumerate(match.seats if match.returns else ()):
-            account = accounts[agent]
-            account.played += 1
-            if account.turns >= limit:
+            agent_losses = by_agent[agent]
+            agent_losses.played += 1
+            if agent_losses.turns >= limit:
                 continue
-            account.matches += 1
-            account.turns += match.efforts[seat].turns
+            agent_losses.matches += 1
+            agent_losses.turns += match.efforts[seat].turns
             moves = priced_moves(match, seat)
-            account.add_moves(match.id, moves or ())
+            agent_losses.add_moves(match.id, moves or ())
             if shares := _divide(run, game, match, seat, pricer, moves):
-                account.add_loss(match.id, shares)
-    agents = [name for name in run.agents() if name in accounts]
+                agent_losses.add_loss(match.id, shares)
+    agents = [name for name in run.agents() if name in by_agent]
     return {
         "method": pricer and pricer.method,
         "estimate": bool(pricer and not pricer.exact),
-        "agents": [{"agent": name, **accounts[name].row()} for name in agents],
-        "notes": _notes(game, pricer, accounts.values()),
+        "agents": [{"agent": name, **by_agent[name].row()} for name in agents],
+        "notes": _notes(game, pricer, by_agent.values()),
     }
 
 
@@ -164,7 +166,7 @@ def _divide(
     }
 
 
-def _notes(game: GameInfo, pricer: Pricer | None, accounts: Iterable[_AgentLosses]) -> list[str]:
+def _notes(game: GameInfo, pricer: Pricer | None, by_agent: Iterable[_AgentLosses]) -> list[str]:
     notes = []
     if pricer:
         notes.append(f"Moves are {pricer.method}. A blunder costs {pricer.blunder:g} or more.")
@@ -174,6 +176,6 @@ def _notes(game: GameInfo, pricer: Pricer | None, accounts: Iterable[_AgentLosse
         )
     if not game.competitive:
         notes.append("This game has no loser, so only an agent's own forfeits count as losses.")
-    if any(account.matches < account.played for account in accounts):
+    if any(agent_losses.matches < agent_losses.played for agent_losses in by_agent):
         notes.append("Search is slow, so only each agent's first matches are analysed.")
     return notes

@@ -1,4 +1,4 @@
-"""A stored match, put back on its board. A run's say-so never loads code or opens a file."""
+"""Replays a stored match on its board. Nothing that a run names is loaded as code or opened."""
 
 import re
 from dataclasses import dataclass
@@ -29,7 +29,10 @@ def trusted_rules(spec: str) -> Game[Any] | None:
 
 @dataclass(frozen=True, slots=True)
 class Playback:
-    """Position `n` is the one before turn `n`, counted from 0. The last is after every turn."""
+    """A stored match that can be shown at any position.
+
+    Position `n` is the one before turn `n`, counted from 0. The last is after every turn.
+    """
 
     rules: Game[Any]
     match: Match

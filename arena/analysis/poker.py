@@ -24,6 +24,8 @@ def move_values(spec: str) -> dict[str, dict[str, float]]:
 
 
 class _BestResponse:
+    """The value of each of a seat's moves, if it plays its best against the equilibrium."""
+
     def __init__(self, spec: str, seat: int) -> None:
         rules = definition(spec)
         assert isinstance(rules, SpielGame)

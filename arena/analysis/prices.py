@@ -25,6 +25,8 @@ _ESTIMATED_BLUNDER = 0.25
 
 @dataclass(frozen=True, slots=True)
 class Price:
+    """How much one move lost against the best one, with the values that show it."""
+
     values: Mapping[str, float]
     """The expected return of every move; from a search, of the played and the best move."""
     best: str
@@ -35,6 +37,8 @@ class Price:
 
 @dataclass(frozen=True, slots=True)
 class Pricer:
+    """A way to price the moves of one game, exactly or by search."""
+
     method: str
     """In words for a reader."""
     exact: bool

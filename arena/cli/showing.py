@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from arena.jobs.session import Progress, Standing
+from arena.jobs.standing import Progress, Standing
 from arena.reports.boards import TextTable
 from arena.reports.progress import Meter
 from arena.reports.terminal import print_tables

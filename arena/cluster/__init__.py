@@ -1,1 +1,1 @@
-"""Workers on Ray. Only this package and `selfplay.learner_group` import it."""
+"""Plays matches on Ray's workers. Every module here but `placement` loads Ray."""

@@ -24,11 +24,14 @@ _LOCAL_ENVIRONMENT = {
 }
 _VISIBLE_GPUS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
-_SECONDS_TO_CONNECT, SECONDS_TO_START = 5, 120
+_SECONDS_TO_CONNECT = 5
+SECONDS_TO_START = 120
 
 
 @dataclass
 class _Connection:
+    """A Ray connection that this module opened. Without an address, it started Ray too."""
+
     address: str | None
     empty_folder: TemporaryDirectory[str]
 
@@ -38,7 +41,7 @@ _ours: _Connection | None = None
 
 @dataclass(frozen=True, slots=True)
 class ActorResources:
-    """What each of a job's actors asks Ray for."""
+    """The CPUs and GPUs that each of a job's actors asks Ray for."""
 
     cpus: float
     gpus: float
@@ -56,24 +59,40 @@ class ActorResources:
 
 
 def connect(placement: Placement, actors: int) -> ActorResources:
-    """Ray stays up for later jobs. One that the caller has initialised is used as it is."""
+    """Make sure that Ray is up, and work out what each of `actors` processes may ask of it.
+
+    Ray stays up for later jobs. One that the caller has initialised is used as it is.
+    """
     global _ours
     address = placement.ray_address
     if _ours and (_ours.address != address or not ray.is_initialized()):
         ray.shutdown()
         _ours = None
     if not ray.is_initialized():
-        # Workers import from Ray's starting folder first, where a user's agents.py would hide ours.
-        folder = TemporaryDirectory(prefix="arena-")
-        # And this listener would print to standard output, among the results.
-        with chdir(folder.name), patch("ray._private.worker.listen_error_messages"):
-            _join(address) if address else _start_here()
-        _ours = _Connection(address, folder)
+        _ours = _open_connection(address)
     if _ours is None or address:
         return ActorResources(placement.worker_cpus or 1, placement.worker_gpus, same_machine=False)
+    return _share_of_this_machine(placement, actors)
+
+
+def _open_connection(address: str | None) -> _Connection:
+    # Workers import from Ray's starting folder first, where a user's agents.py would hide ours.
+    folder = TemporaryDirectory(prefix="arena-")
+    # And this listener would print to standard output, among the results.
+    with chdir(folder.name), patch("ray._private.worker.listen_error_messages"):
+        if address:
+            _join(address)
+        else:
+            _start_here()
+    return _Connection(address, folder)
+
+
+def _share_of_this_machine(placement: Placement, actors: int) -> ActorResources:
     has = ray.cluster_resources()
-    fair = has["CPU"] // actors or int(100 * has["CPU"] / actors) / 100
-    share = ActorResources(placement.worker_cpus or fair, placement.worker_gpus, same_machine=True)
+    # Whole CPUs where there are enough, and otherwise hundredths of one.
+    even_share = has["CPU"] // actors or int(100 * has["CPU"] / actors) / 100
+    cpus = placement.worker_cpus or even_share
+    share = ActorResources(cpus, placement.worker_gpus, same_machine=True)
     for name, each in (("CPU", share.cpus), ("GPU", share.gpus)):
         if round(each * actors, 3) > has.get(name, 0):
             raise InputError(

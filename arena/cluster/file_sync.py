@@ -1,4 +1,4 @@
-"""Carries the user's files to workers, through the object store and no shared file system."""
+"""Copies the user's files to workers through Ray's object store, with no shared file system."""
 
 import os
 import sys
@@ -18,29 +18,35 @@ _MODEL_FILES = {".bin", ".jinja", ".json", ".model", ".safetensors", ".tiktoken"
 
 @dataclass(frozen=True, slots=True)
 class _PackedPath:
+    """A file or folder of the user's, with all that it needs, in Ray's object store."""
+
     name: str
-    """The file within the parcel that the user's path means; empty if it means the folder."""
+    """The file among `files` that the user's path means; empty if it means the folder."""
     files: dict[str, Any]
+    """By relative path, Ray's reference to each file's bytes."""
 
 
 @dataclass(slots=True)
 class FileBundle:
-    """On the driver's machine, workers need only its folder and where it imports from."""
+    """The user's files that workers need.
+
+    Workers on the driver's machine get no copies, only its working folder and import path.
+    """
 
     same_machine: bool
     folder: str = field(default_factory=os.getcwd)
-    search_path: list[str] = field(default_factory=lambda: [*map(os.path.abspath, sys.path)])
-    parcels: dict[str, _PackedPath] = field(default_factory=dict)
+    search_path: list[str] = field(default_factory=lambda: list(map(os.path.abspath, sys.path)))
+    packed: dict[str, _PackedPath] = field(default_factory=dict)
 
     def pack(self, paths: Iterable[str]) -> "FileBundle":
         """Hold these paths and no others. One that was packed before is not read again."""
         if not self.same_machine:
-            self.parcels = {path: self.parcels.get(path) or _pack(locate(path)) for path in paths}
+            self.packed = {path: self.packed.get(path) or _pack(locate(path)) for path in paths}
         return self
 
 
 class FileReceiver:
-    """Unpacks on a worker."""
+    """Writes a `FileBundle` to temporary folders on a worker, and points its paths there."""
 
     def __init__(self) -> None:
         self._folders: dict[str, TemporaryDirectory[str]] = {}
@@ -49,15 +55,16 @@ class FileReceiver:
         if bundle.same_machine:
             os.chdir(bundle.folder)
             sys.path += [path for path in bundle.search_path if path not in sys.path]
-        for path in self._folders.keys() - bundle.parcels.keys():
+        for path in self._folders.keys() - bundle.packed.keys():
             self._discard(path)
-        for path in bundle.parcels.keys() - self._folders.keys():
+        for path in bundle.packed.keys() - self._folders.keys():
             self._folders[path] = TemporaryDirectory(prefix="arena-worker-")
-            folder, parcel = Path(self._folders[path].name), bundle.parcels[path]
-            for name, content in parcel.files.items():
+            folder = Path(self._folders[path].name)
+            sent = bundle.packed[path]
+            for name, content in sent.files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).write_bytes(ray.get(content))
-            RELOCATED[path] = folder / parcel.name
+            RELOCATED[path] = folder / sent.name
 
     def close(self) -> None:
         for path in list(self._folders):
@@ -76,13 +83,15 @@ def _pack(path: Path) -> _PackedPath:
     else:
         root, name = path.parent, path.name
         files = [path, *_imported_from(root)]
-    return _PackedPath(name, {str(f.relative_to(root)): ray.put(f.read_bytes()) for f in files})
+    contents = {str(file.relative_to(root)): ray.put(file.read_bytes()) for file in files}
+    return _PackedPath(name, contents)
 
 
 def _imported_from(folder: Path) -> Iterator[Path]:
     """The modules and packages that this process has found beside a user's file."""
     for name, module in list(sys.modules.items()):
-        place, file = folder.joinpath(*name.split(".")), vars(module).get("__file__")
+        place = folder.joinpath(*name.split("."))
+        file = vars(module).get("__file__")
         ours = name.partition(".")[0] in _OUR_PACKAGES
         if not ours and file in (f"{place}.py", str(place / "__init__.py")):
             yield Path(file)

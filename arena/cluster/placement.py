@@ -1,4 +1,4 @@
-"""Where a job runs. It never changes what the job is, so a run may continue somewhere else."""
+"""Where a job runs. That is no part of its identity, so a run may continue somewhere else."""
 
 from pydantic import Field, field_validator
 
@@ -6,7 +6,7 @@ from games.specs import Options
 
 
 class Placement(Options):
-    """docs/scaling.md explains each key."""
+    """The settings that say where a job runs. docs/scaling.md explains each key."""
 
     workers: int = Field(1, ge=1, le=1024)
     ray_address: str | None = Field(None, min_length=1)

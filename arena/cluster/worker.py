@@ -1,9 +1,9 @@
-"""A worker's process: it keeps its agents built, and holds a pool."""
+"""A worker's process: it keeps its agents built, and plays the rounds of one match pool."""
 
 import os
 import sys
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
@@ -11,26 +11,39 @@ from ray import cloudpickle
 
 from agents import Agent, Reply
 from arena.cluster.file_sync import FileBundle, FileReceiver
-from arena.engine.match_pool import LocalMatchPool, Report, RoundInput
+from arena.engine.match_pool import LocalMatchPool, RoundInput, RoundResult
 from arena.engine.referee import Limits
 from arena.engine.requests import ReplyLog, Request
 
-Paid = list[tuple[Request, Reply]]
+PaidReplies = list[tuple[Request, Reply]]
+
+
+@dataclass(frozen=True, slots=True)
+class PoolSetup:
+    """What a worker needs to open a match pool."""
+
+    files: FileBundle
+    pickled_specs: bytes
+    """The agents' specs. They may be of classes that are unknown until `files` are unpacked."""
+    updates: Mapping[str, Any]
+    """By an agent's name, Ray's reference to the argument of its `update` method."""
+    limits: Limits
 
 
 class _RoundLog(ReplyLog):
-    """Keeps a round's paid replies for the driver, which alone writes the run."""
+    """A reply log that keeps one round's paid replies for the driver, which writes the run."""
 
     def __init__(self) -> None:
-        self.paid: Paid = []
-        self.spent = False
+        self.paid: PaidReplies = []
+        self.budget_spent = False
 
     def record(self, request: Request, reply: Reply) -> None:
+        # `copy_state` holds the whole environment, which the driver does not need.
         decision = replace(request.decision, copy_state=None)
         self.paid.append((replace(request, decision=decision), reply))
 
     def exhausted(self) -> bool:
-        return self.spent
+        return self.budget_spent
 
 
 def use_threads(count: int) -> None:
@@ -40,29 +53,33 @@ def use_threads(count: int) -> None:
 
 
 class Worker:
+    """The Ray actor that plays matches."""
+
     def __init__(self, threads: int) -> None:
         use_threads(threads)
-        self._receiver, self._round_log = FileReceiver(), _RoundLog()
+        self._receiver = FileReceiver()
+        self._round_log = _RoundLog()
         self._built: dict[tuple[str, str], Agent] = {}
+        """By name and kind."""
 
     def is_up(self) -> bool:
         return True
 
-    def open_pool(
-        self, bundle: FileBundle, specs: bytes, updates: Mapping[str, Any], limits: Limits
-    ) -> None:
-        """`specs` come pickled, since they may be of classes that only the bundle makes known."""
-        self._receiver.unpack(bundle)
-        wanted = {(spec.name, spec.kind): spec for spec in cloudpickle.loads(specs)}
+    def open_pool(self, setup: PoolSetup) -> None:
+        """Begin an empty pool. An agent that the last pool had too is not built again."""
+        self._receiver.unpack(setup.files)
+        wanted = {(spec.name, spec.kind): spec for spec in cloudpickle.loads(setup.pickled_specs)}
         self._built = {key: self._built.get(key) or spec.build() for key, spec in wanted.items()}
         agents: dict[str, Any] = {name: agent for (name, _), agent in self._built.items()}
-        for name, update in updates.items():
+        for name, update in setup.updates.items():
             agents[name].update(ray.get(update))
-        self._hall = LocalMatchPool(agents, limits, self._round_log)
+        self._pool = LocalMatchPool(agents, setup.limits, self._round_log)
 
-    def play_round(self, orders: RoundInput, spent: bool) -> tuple[Report, Paid]:
-        self._round_log.paid, self._round_log.spent = [], spent
-        return self._hall.start_round(orders)(), self._round_log.paid
+    def play_round(self, given: RoundInput, budget_spent: bool) -> tuple[RoundResult, PaidReplies]:
+        self._round_log.paid = []
+        self._round_log.budget_spent = budget_spent
+        wait = self._pool.start_round(given)
+        return wait(), self._round_log.paid
 
     def close(self) -> None:
         self._receiver.close()

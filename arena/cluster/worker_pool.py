@@ -1,4 +1,4 @@
-"""The driver's side of the workers: it starts them, briefs them and replaces those that die."""
+"""The driver's side of the workers: it starts them, sets them up and replaces those that die."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -9,11 +9,11 @@ from ray import cloudpickle
 from ray.exceptions import ActorUnavailableError, OutOfMemoryError, RayActorError, RayTaskError
 
 from agents.registry import AgentSpec
-from arena.cluster.connection import SECONDS_TO_START, connect
+from arena.cluster.connection import SECONDS_TO_START, ActorResources, connect
 from arena.cluster.file_sync import FileBundle
 from arena.cluster.placement import Placement
-from arena.cluster.worker import Worker
-from arena.engine.match_pool import PoolLost, Report, RoundInput
+from arena.cluster.worker import PoolSetup, Worker
+from arena.engine.match_pool import MatchPool, PoolLost, RoundInput, RoundResult
 from arena.engine.referee import Limits
 from arena.engine.requests import ReplyLog
 from games import Stopped
@@ -23,25 +23,17 @@ _SECONDS_TO_CLOSE = 2
 _log = logging.getLogger("arena")
 
 
-def result(reference: Any) -> Any:
-    """What a call on an actor returned. Its own errors are raised as they are."""
-    try:
-        return ray.get(reference)
-    except RayTaskError as error:
-        raise error.cause from None
-    except (RayActorError, ActorUnavailableError, OutOfMemoryError) as error:
-        raise PoolLost(" ".join(str(error).split())[:600]) from None
-
-
 class WorkerPool:
+    """The Ray actors that play one job's matches."""
+
     def __init__(self, placement: Placement, games: Sequence[str], other_actors: int) -> None:
-        self._share = connect(placement, placement.workers + other_actors)
-        heads = (split_spec(game)[0] for game in games)
-        self._game_files = [python_file(head[3:]) for head in heads if head.startswith("py:")]
-        self._bundle = FileBundle(self._share.same_machine)
-        self._halls = [self._hire() for _ in range(placement.workers)]
-        started = [pool.started for pool in self._halls]
-        if late := ray.wait(started, num_returns=len(started), timeout=SECONDS_TO_START)[1]:
+        self._resources = connect(placement, placement.workers + other_actors)
+        self._game_files = _files_of(games)
+        self._bundle = FileBundle(self._resources.same_machine)
+        self._workers = [_RemoteWorker(self._resources) for _ in range(placement.workers)]
+        started = [worker.started for worker in self._workers]
+        _, late = ray.wait(started, num_returns=len(started), timeout=SECONDS_TO_START)
+        if late:
             _log.warning("Warning: Ray has no room yet for %d of the workers.", len(late))
 
     def open_pools(
@@ -50,64 +42,94 @@ class WorkerPool:
         updates: Mapping[str, Any],
         limits: Limits,
         reply_log: ReplyLog,
-    ) -> list["_RemotePool"]:
-        """A pool on each worker that is up. One that is not may join a later call."""
-        self._halls = [self._hire() if pool.lost else pool for pool in self._halls]
-        started = [pool.started for pool in self._halls]
-        if not ray.wait(started, timeout=SECONDS_TO_START)[0]:
-            raise Stopped(
-                f"Ray has no room for a worker with {self._share.cpus:g} CPUs and "
-                f"{self._share.gpus:g} GPUs. Free: {ray.available_resources()}"
-            )
-        up = ray.wait(started, num_returns=len(started), timeout=0)[0]
-        files = [*self._game_files, *(file for spec in specs for file in spec.settings.files())]
-        shared = {name: ray.put(update) for name, update in updates.items()}
-        briefing = self._bundle.pack(files), cloudpickle.dumps(specs), shared, limits
-        return [pool.open(briefing, reply_log) for pool in self._halls if pool.started in up]
+    ) -> Sequence[MatchPool]:
+        """A match pool on each worker that is up. One that is not may join a later call."""
+        self._workers = [
+            _RemoteWorker(self._resources) if worker.lost else worker for worker in self._workers
+        ]
+        workers = self._running_workers()
+        agent_files = [file for spec in specs for file in spec.settings.files()]
+        setup = PoolSetup(
+            files=self._bundle.pack([*self._game_files, *agent_files]),
+            pickled_specs=cloudpickle.dumps(specs),
+            updates={name: ray.put(update) for name, update in updates.items()},
+            limits=limits,
+        )
+        for worker in workers:
+            worker.open_pool(setup, reply_log)
+        return workers
 
     def close(self) -> None:
-        closing = [pool.actor.close.remote() for pool in self._halls]
+        closing = [worker.actor.close.remote() for worker in self._workers]
         ray.wait(closing, num_returns=len(closing), timeout=_SECONDS_TO_CLOSE)
-        for pool in self._halls:
-            pool.end()
+        for worker in self._workers:
+            worker.kill()
 
-    def _hire(self) -> "_RemotePool":
-        share = self._share
-        worker = ray.remote(Worker).options(
-            num_cpus=share.cpus,
-            num_gpus=share.gpus,
-            runtime_env=share.runtime_env,
+    def _running_workers(self) -> list["_RemoteWorker"]:
+        """Waits until there is at least one."""
+        started = [worker.started for worker in self._workers]
+        first, _ = ray.wait(started, timeout=SECONDS_TO_START)
+        if not first:
+            raise Stopped(
+                f"Ray has no room for a worker with {self._resources.cpus:g} CPUs and "
+                f"{self._resources.gpus:g} GPUs. Free: {ray.available_resources()}"
+            )
+        running, _ = ray.wait(started, num_returns=len(started), timeout=0)
+        return [worker for worker in self._workers if worker.started in running]
+
+
+class _RemoteWorker:
+    """The driver's handle on one `Worker`. After `open_pool` it is a `MatchPool`."""
+
+    def __init__(self, resources: ActorResources) -> None:
+        actor_class = ray.remote(Worker).options(
+            num_cpus=resources.cpus,
+            num_gpus=resources.gpus,
+            runtime_env=resources.runtime_env,
             scheduling_strategy="SPREAD",
         )
-        return _RemotePool(worker.remote(share.threads))
+        self.actor: Any = actor_class.remote(resources.threads)
+        self.started = self.actor.is_up.remote()
+        self.lost = False
 
+    def open_pool(self, setup: PoolSetup, reply_log: ReplyLog) -> None:
+        self._opened = self.actor.open_pool.remote(setup)
+        self._reply_log = reply_log
 
-class _RemotePool:
-    def __init__(self, actor: Any) -> None:
-        self.actor, self.started, self.lost = actor, actor.is_up.remote(), False
-
-    def open(self, briefing: tuple[Any, ...], reply_log: ReplyLog) -> "_RemotePool":
-        self._opened, self._reply_log = self.actor.open_pool.remote(*briefing), reply_log
-        return self
-
-    def end(self) -> None:
+    def kill(self) -> None:
         self.lost = True
         ray.kill(self.actor)
 
-    def start_round(self, orders: RoundInput) -> Callable[[], Report]:
-        playing = self.actor.play_round.remote(orders, self._reply_log.exhausted())
+    def start_round(self, given: RoundInput) -> Callable[[], RoundResult]:
+        playing = self.actor.play_round.remote(given, self._reply_log.exhausted())
 
-        def wait() -> Report:
+        def wait() -> RoundResult:
             try:
-                result(self._opened)
-                report, paid = result(playing)
+                _value_of(self._opened)  # Raises whatever went wrong in building the agents.
+                result, paid = _value_of(playing)
             except PoolLost:
                 if not self.lost:
                     _log.warning("Warning: a worker has died. Its matches are played again.")
-                self.end()
+                self.kill()
                 raise
             for request, reply in paid:
                 self._reply_log.record(request, reply)
-            return report
+            return result
 
         return wait
+
+
+def _files_of(games: Sequence[str]) -> list[str]:
+    """The Python files of the user's own games."""
+    heads = [split_spec(game)[0] for game in games]
+    return [python_file(head.removeprefix("py:")) for head in heads if head.startswith("py:")]
+
+
+def _value_of(call: Any) -> Any:
+    """What a call on an actor returned. Its own errors are raised as they are."""
+    try:
+        return ray.get(call)
+    except RayTaskError as error:
+        raise error.cause from None
+    except (RayActorError, ActorUnavailableError, OutOfMemoryError) as error:
+        raise PoolLost(" ".join(str(error).split())[:600]) from None

@@ -28,8 +28,11 @@ Arrival = tuple[Request, Answer | None]
 
 _Queue = asyncio.PriorityQueue[tuple[int, Request]]
 
-_DEFAULT_CONCURRENCY, _DEFAULT_MAX_RETRIES = 64, 8
-_FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_WAIT = 0.5, 20.0, 600.0
+_DEFAULT_CONCURRENCY = 64
+_DEFAULT_MAX_RETRIES = 8
+_FIRST_PAUSE = 0.5
+_LONGEST_PAUSE = 20.0
+_LONGEST_WAIT = 600.0
 _SECONDS_BETWEEN_NOTICES = 15.0
 
 _log = logging.getLogger("arena")
@@ -37,7 +40,7 @@ _log = logging.getLogger("arena")
 
 @cache
 def _event_loop() -> asyncio.AbstractEventLoop:
-    """One for the process, because an agent's connections belong to the loop that made them."""
+    """The process's one loop. An agent's connections work only in the loop that made them."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="async-agents", daemon=True).start()
     return loop
@@ -69,13 +72,14 @@ class AsyncAgents:
         self._queues: dict[Hashable, _Queue] = {c: asyncio.PriorityQueue() for c in limits}
         self._stopping = asyncio.Event()
         self._down: set[Hashable] = set()
+        """The channels that answered nothing while a request used up all its retries."""
         self._answered = dict.fromkeys(limits, 0)
         self._waiting_since: dict[Hashable, float] = {}
         """When a server that has not answered since first asked for a wait."""
         self._next_notice = dict.fromkeys(limits, 0.0)
         self._in_flight = 0
         self._jitter = Random()
-        self._workers = [
+        self._tasks = [
             asyncio.run_coroutine_threadsafe(self._work(self._queues[channel]), _event_loop())
             for channel, limit in limits.items()
             for _ in range(limit)
@@ -87,6 +91,7 @@ class AsyncAgents:
         _event_loop().call_soon_threadsafe(waiting.put_nowait, (request.position, request))
 
     def collect(self, wait: bool) -> list[Arrival]:
+        """The answers that have come. With `wait`, at least one if any is outstanding."""
         arrivals = [self._arrivals.get()] if wait and self.outstanding else []
         while not self._arrivals.empty():
             arrivals.append(self._arrivals.get())
@@ -94,14 +99,14 @@ class AsyncAgents:
         return arrivals
 
     def close(self) -> None:
-        """Send no more, but let the replies that are being paid for reach the reply_log."""
-        if not self._workers:
+        """Send no more, but let the replies that are being paid for reach the log."""
+        if not self._tasks:
             return
         try:
             wait_for(self._drain())
         finally:
-            for worker in self._workers:
-                worker.cancel()
+            for task in self._tasks:
+                task.cancel()
 
     async def _drain(self) -> None:
         self._stopping.set()
@@ -129,7 +134,9 @@ class AsyncAgents:
                 waiting.task_done()
 
     async def _ask(self, request: Request) -> Answer | None:
-        agent, channel = self._agents[request.agent], self._channels[request.agent]
+        """Try until there is an answer, pausing longer after each fault of the server."""
+        agent = self._agents[request.agent]
+        channel = self._channels[request.agent]
         answered_before = self._answered[channel]
         retries_left = getattr(agent, "max_retries", _DEFAULT_MAX_RETRIES)
         pause = _FIRST_PAUSE
@@ -151,7 +158,8 @@ class AsyncAgents:
                 await self._rest(wished)  # The next request owes the server this wait too.
                 return answer
             await self._rest(max(wished, pause * self._jitter.uniform(0.5, 1)))
-            retries_left, pause = retries_left - 1, min(2 * pause, _LONGEST_PAUSE)
+            retries_left -= 1
+            pause = min(2 * pause, _LONGEST_PAUSE)
         return None
 
     async def _try_once(self, request: Request) -> Answer:
@@ -172,9 +180,11 @@ class AsyncAgents:
 
     def _wished_wait(self, name: str, fault: ServerFault) -> float:
         """The seconds that the server asks for. Says so, or stops the run if it is too long."""
-        wished, channel, now = fault.retry_after or 0.0, self._channels[name], time.monotonic()
+        wished = fault.retry_after or 0.0
         if not wished > 0:  # Also NaN.
             return 0.0
+        channel = self._channels[name]
+        now = time.monotonic()
         wish = f"{name}: {fault}. It asks for a wait of {_duration(wished)}"
         waited = now - self._waiting_since.setdefault(channel, now)
         if waited + wished > _LONGEST_WAIT:

@@ -85,16 +85,18 @@ def judge(reply: Reply, decision: Decision) -> Verdict:
 def forfeit_returns(
     game: GameInfo, sides: Sequence[str | None], offender: int, so_far: Sequence[float]
 ) -> list[float]:
+    """The returns after a forfeit. The offender's side gets the worst that the game can pay."""
     low, high = game.return_range
-    guilty = [
-        seat == offender or game.kind == "cooperative" or (side and side == sides[offender])
+    loses = [
+        seat == offender or game.kind == "cooperative" or bool(side and side == sides[offender])
         for seat, side in enumerate(sides)
     ]
-    if game.kind == "mixed-motive" or all(guilty):
+    if game.kind == "mixed-motive" or all(loses):
         others = so_far
     elif game.kind == "hidden-role":
         others = [high] * len(sides)
     else:
-        losers = sum(map(bool, guilty))
+        # The winners share what the losers pay, so that the sum stays zero.
+        losers = sum(loses)
         others = [-low * losers / (len(sides) - losers)] * len(sides)
-    return [low if lost else other for lost, other in zip(guilty, others, strict=True)]
+    return [low if lost else other for lost, other in zip(loses, others, strict=True)]

@@ -1,4 +1,4 @@
-"""A schedule's matches, queued apart by the servers that they wait on."""
+"""A schedule's matches, queued apart by the async agents that they wait on."""
 
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -14,54 +14,68 @@ _LOOK_AHEAD = 10_000
 
 
 @dataclass(slots=True, eq=False)
-class Lane:
-    """The matches that wait on the same servers. A slow server can fill only its own lanes."""
+class MatchQueue:
+    """The unstarted matches that need the same async agents, and their own limit in flight."""
 
     room: int
     """How many more of its matches may be in flight."""
     queued: deque[tuple[int, Fixture]] = field(default_factory=deque)
     """Each with its position in the schedule."""
 
+    @property
+    def wants_more(self) -> bool:
+        return len(self.queued) < self.room
 
-class Lanes:
-    """All lanes of a schedule, which is read only as far as needed: it may be millions long."""
+
+class MatchQueues:
+    """All queues of a schedule. A slow server uses up the room of its own queues only.
+
+    The schedule is read only as far as needed, since it may be millions of matches long.
+    """
 
     def __init__(
-        self, fixtures: Iterable[Fixture], served: Mapping[str, Agent], in_flight: int
+        self, fixtures: Iterable[Fixture], async_agents: Mapping[str, Agent], in_flight: int
     ) -> None:
         self._unread = enumerate(fixtures)
-        self._served, self._in_flight = served, in_flight
-        self._lanes: dict[frozenset[str], Lane] = {} if served else {frozenset(): Lane(in_flight)}
+        self._async_agents = async_agents
+        self._in_flight = in_flight
+        self._queues: dict[frozenset[str], MatchQueue] = {}
+        if not async_agents:
+            self._queues[frozenset()] = MatchQueue(in_flight)
 
-    def take(self) -> list[tuple[int, Fixture, Lane]]:
-        """The next matches that their lanes have room for, in schedule order."""
-        if self._served:
+    def take(self) -> list[tuple[int, Fixture, MatchQueue]]:
+        """The next matches that their queues have room for, in schedule order."""
+        if self._async_agents:
             self._read_ahead()
         else:
-            (lane,) = self._lanes.values()
-            lane.queued += islice(self._unread, max(0, lane.room - len(lane.queued)))
-        taken = [
-            (*lane.queued.popleft(), lane)
-            for lane in self._lanes.values()
-            for _ in range(min(lane.room, len(lane.queued)))
-        ]
+            (queue,) = self._queues.values()
+            queue.queued += islice(self._unread, max(0, queue.room - len(queue.queued)))
+        taken = []
+        for queue in self._queues.values():
+            for _ in range(min(queue.room, len(queue.queued))):
+                position, fixture = queue.queued.popleft()
+                taken.append((position, fixture, queue))
         return sorted(taken, key=lambda entry: entry[0])
 
     def _read_ahead(self) -> None:
-        queued = sum(len(lane.queued) for lane in self._lanes.values())
-        short = {lane for lane in self._lanes.values() if len(lane.queued) < lane.room}
-        while (short or queued < _LOOK_AHEAD) and (entry := next(self._unread, None)):
-            lane = self._lane_of(entry[1])
-            lane.queued.append(entry)
+        """Read on until every queue can fill its room and `_LOOK_AHEAD` matches are queued."""
+        queued = sum(len(queue.queued) for queue in self._queues.values())
+        wanting = {queue for queue in self._queues.values() if queue.wants_more}
+        while wanting or queued < _LOOK_AHEAD:
+            entry = next(self._unread, None)
+            if entry is None:
+                return
+            queue = self._queue_of(entry[1])
+            queue.queued.append(entry)
             queued += 1
-            if len(lane.queued) < lane.room:
-                short.add(lane)
+            if queue.wants_more:
+                wanting.add(queue)
             else:
-                short.discard(lane)
+                wanting.discard(queue)
 
-    def _lane_of(self, fixture: Fixture) -> Lane:
-        names = frozenset(self._served.keys() & fixture.seats)
-        if names not in self._lanes:
-            room = max([self._in_flight, *(2 * concurrency(self._served[n]) for n in names)])
-            self._lanes[names] = Lane(room)
-        return self._lanes[names]
+    def _queue_of(self, fixture: Fixture) -> MatchQueue:
+        names = frozenset(self._async_agents.keys() & fixture.seats)
+        if names not in self._queues:
+            to_keep_busy = [2 * concurrency(self._async_agents[name]) for name in names]
+            self._queues[names] = MatchQueue(max([self._in_flight, *to_keep_busy]))
+        return self._queues[names]

@@ -15,6 +15,8 @@ from arena.records import Fault, Fixture, Match, Outcome, Turn
 
 @dataclass(frozen=True, slots=True)
 class Limits:
+    """The limits on retries and turns within one match."""
+
     retries: int = 1
     """How often a refused reply is asked for again before the seat forfeits."""
     max_turns: int = 10_000
@@ -25,7 +27,8 @@ def action_for(info: dict[str, Any], move: str | None, message: str | None) -> A
     """What `env.step` takes for a turn's move and message."""
     if move is None:
         return message
-    return (info["moves"][move], message) if message else info["moves"][move]
+    action = info["moves"][move]
+    return (action, message) if message else action
 
 
 def remove_finished_seat(env: Any) -> None:
@@ -41,13 +44,16 @@ def voided(match: Match, error: BaseException, offender: int | None = None) -> M
     if match.fault:
         return match
     fault: Fault = "error"
-    if isinstance(error, ServerFault | ContextOverflow):
-        fault = "server" if isinstance(error, ServerFault) else "context"
+    if isinstance(error, ServerFault):
+        fault = "server"
+    elif isinstance(error, ContextOverflow):
+        fault = "context"
     reason = f"{type(error).__name__}: {error}"[:1000]
     return replace(match, outcome="void", returns=(), offender=offender, fault=fault, reason=reason)
 
 
 def _check_turn(text: object, info: dict[str, Any]) -> None:
+    """Refuse a turn that a user's game has described wrongly."""
     moves, view = info.get("moves"), info.get("view")
     if not (isinstance(moves, dict) and all(isinstance(name, str) for name in moves)):
         raise TypeError('the game\'s info needs "moves": a dict from names to actions')
@@ -58,7 +64,10 @@ def _check_turn(text: object, info: dict[str, Any]) -> None:
 
 
 class Referee:
-    """Either `result` is set or `decision()` is waiting. Any exception voids this match only."""
+    """One match in progress: it steps the environment, judges replies and builds the record.
+
+    Either `result` is set or `decision()` is waiting. Any exception voids this match only.
+    """
 
     def __init__(self, fixture: Fixture, limits: Limits) -> None:
         self.fixture = fixture
@@ -69,7 +78,9 @@ class Referee:
         self._turns: list[Turn] = []
         self._turn_rewards: list[float] = []
         self._latest_turn: dict[int, int] = {}
+        """By seat, the number of the turn to which its next reward is credited."""
         self._attempts: tuple[Attempt, ...] = ()
+        """The replies so far to the turn that is waiting."""
         self._returns = [0.0] * len(fixture.seats)
         self.roles = [f"player {seat + 1}" for seat in range(len(fixture.seats))]
         self._sides: list[str | None] = [None] * len(fixture.seats)
@@ -83,15 +94,17 @@ class Referee:
         return self.fixture.seats[self.seat]
 
     @property
-    def moment(self) -> tuple[int, int]:
+    def turn_and_attempt(self) -> tuple[int, int]:
         """The numbers of the waiting turn and attempt."""
         return len(self._turns), len(self._attempts)
 
     def decision(self) -> Decision:
+        """What the seat to move is asked, each time with a generator that nothing has used."""
         fixture, info = self.fixture, self._info
         moves = info["moves"] or {games.SILENCE: 0}
         # No name enters the seed, so that renaming an agent changes none of its moves.
-        stream = (fixture.seed, fixture.rotation, fixture.rollout, self.seat, *self.moment)
+        turn, attempt = len(self._turns), len(self._attempts)
+        stream = (fixture.seed, fixture.rotation, fixture.rollout, self.seat, turn, attempt)
         self._decision = Decision(
             match_id=self.id,
             game=fixture.game,
@@ -110,7 +123,7 @@ class Referee:
         return self._decision
 
     def submit(self, reply: Reply) -> None:
-        """Answer the last `decision()`."""
+        """Answer the last `decision()`. A refused reply is asked for again, or forfeits."""
         decision = self._decision
         verdict = judge(reply, decision)
         self._attempts += (Attempt(reply, verdict.problem),)
@@ -118,10 +131,7 @@ class Referee:
             return
         self._record_turn(decision.legal_moves, verdict.move, verdict.message)
         if verdict.problem:
-            returns = forfeit_returns(self._game, self._sides, self.seat, self._returns)
-            self._pay([after - now for after, now in zip(returns, self._returns, strict=True)])
-            self._returns = returns
-            self._end("forfeit", offender=self.seat, reason=verdict.problem)
+            self._forfeit(verdict.problem)
             return
         try:
             self._step(verdict.move, verdict.message)
@@ -131,18 +141,27 @@ class Referee:
             self.void(error)
 
     def void(self, error: BaseException, offender: int | None = None) -> Match:
+        """End the match without a result, because of `error`."""
         if self._attempts:
             self._record_turn(tuple(self._info["moves"]), None, None)
-        self.result = voided(self.result or self._end("void"), error, offender)
+        match = self.result or self._end("void")
+        self.result = voided(match, error, offender)
         return self.result
 
+    def _forfeit(self, problem: str) -> None:
+        returns = forfeit_returns(self._game, self._sides, self.seat, self._returns)
+        self._pay([after - now for after, now in zip(returns, self._returns, strict=True)])
+        self._returns = returns  # The sums in `_pay` may be off by a rounding error.
+        self._end("forfeit", offender=self.seat, reason=problem)
+
     def _begin(self) -> None:
+        """Deal, note each seat's role and side, and play the fixture's prefix."""
         env = self._env = games.make(self.fixture.game)
         env.reset(seed=self.fixture.seed)
         self._seats = {agent: seat for seat, agent in enumerate(env.possible_agents)}
-        searchable = self._game.perfect_information
-        copy_state = getattr(env, "copy_state", None) or partial(copy.deepcopy, env)
-        self._copy_state = copy_state if searchable else None
+        self._copy_state = None
+        if self._game.perfect_information:  # In any other game, the state would give secrets away.
+            self._copy_state = getattr(env, "copy_state", None) or partial(copy.deepcopy, env)
         for agent, info in env.infos.items():
             seat = self._seats[agent]
             self.roles[seat] = str(info.get("role") or self.roles[seat])
@@ -160,6 +179,7 @@ class Referee:
         self._advance()
 
     def _pay(self, rewards: list[float]) -> None:
+        """Add each seat's reward to its return, and to its latest turn."""
         for seat, reward in enumerate(rewards):
             if not math.isfinite(reward):
                 raise ValueError(f"the game paid a reward of {reward}")
@@ -195,7 +215,10 @@ class Referee:
         reason: str | None = None,
     ) -> Match:
         fixture = self.fixture
-        rewarded = zip(self._turns, self._turn_rewards, strict=True)
+        turns = [
+            replace(turn, reward=reward) if reward else turn
+            for turn, reward in zip(self._turns, self._turn_rewards, strict=True)
+        ]
         self.result = Match(
             fixture.game,
             fixture.deal,
@@ -208,7 +231,7 @@ class Referee:
             returns=tuple(self._returns),
             roles=tuple(self.roles),
             sides=tuple(self._sides),
-            turns=tuple(replace(t, reward=reward) if reward else t for t, reward in rewarded),
+            turns=tuple(turns),
             offender=offender,
             reason=reason,
         )

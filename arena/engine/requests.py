@@ -1,4 +1,4 @@
-"""What the runner needs to know about paid replies. A run's journal keeps them on disk."""
+"""A request to an agent, and the log in which paid replies are kept."""
 
 import copy
 from dataclasses import dataclass, replace
@@ -17,21 +17,24 @@ class Request:
     decision: Decision
     position: int
     """Its match's place in the schedule."""
-    moment: tuple[int, int] = (0, 0)
-    """The numbers of its turn and attempt."""
+    turn_and_attempt: tuple[int, int] = (0, 0)
 
     @property
     def key(self) -> str:
-        # With the text, since an unseeded opponent may lead a resumed match somewhere else.
-        return digest(self.moment, self.decision.text, self.decision.legal_moves)
+        """Tells this request from the others of its match."""
+        # The text is in it, since an unseeded opponent may lead a resumed match elsewhere.
+        return digest(self.turn_and_attempt, self.decision.text, self.decision.legal_moves)
 
     def copy(self) -> "Request":
-        """With a generator of its own, so that a failed try does not use this one's up."""
+        """A copy with its own generator, so that a failed try leaves this one's unused."""
         return replace(self, decision=replace(self.decision, rng=copy.copy(self.decision.rng)))
 
 
 class ReplyLog:
-    """Remembers nothing and allows everything."""
+    """Where paid replies are recorded, and what says whether the budget is spent.
+
+    This base class remembers nothing and allows everything. A run's `Journal` keeps them on disk.
+    """
 
     def recall(self, match_id: str) -> dict[str, Reply]:
         """The replies that an unfinished match has had before, by their requests' keys."""
@@ -43,7 +46,8 @@ class ReplyLog:
     def charge(self, request: Request, usage: Usage) -> None:
         """Count a try that was billed but gave no reply."""
         # No attempt has this number, so `recall` never offers it as a reply.
-        self.record(replace(request, moment=(request.moment[0], -1)), Reply(usage=usage))
+        turn, _ = request.turn_and_attempt
+        self.record(replace(request, turn_and_attempt=(turn, -1)), Reply(usage=usage))
 
     def exhausted(self) -> bool:
         """Whether the budget is spent."""

@@ -17,42 +17,44 @@ if TYPE_CHECKING:
 
 
 class AgentPool:
+    """A job's agents by name. Each is built once, and plays through any number of `play` calls."""
+
     def __init__(self, placement: Placement, games: Sequence[str], other_actors: int = 0) -> None:
         """`other_actors` is how many more of Ray's processes will want a share of this machine."""
-        self.placement, self._games, self._other_actors = placement, games, other_actors
+        self.placement = placement
         self.agents: dict[str, Agent] = {}
-        """Those in this process: all without workers, and with them the async ones."""
+        """Those in this process: every agent without workers, and with them the async ones."""
+        self._games = games
+        self._other_actors = other_actors
         self._kinds: dict[str, str] = {}
-        self._sent: dict[str, AgentSpec] = {}
-        self._guests: set[str] = set()
-        self._crew: WorkerPool | None = None
+        self._on_workers: dict[str, AgentSpec] = {}
+        self._temporary: set[str] = set()
+        self._workers: WorkerPool | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._crew:
-            self._crew.close()
+        if self._workers:
+            self._workers.close()
 
-    def enter(self, specs: Iterable[AgentSpec]) -> None:
+    def add(self, specs: Iterable[AgentSpec]) -> None:
         for spec in specs:
             if not self.placement.uses_workers or spec.settings.is_async:
-                # The policy in training goes by a checkpoint's name while it is evaluated.
-                if spec.name not in self.agents or self._kinds[spec.name] != spec.kind:
-                    self.agents[spec.name], self._kinds[spec.name] = spec.build(), spec.kind
+                self._build_here(spec)
             elif spec.settings.needs_terminal:
                 raise InputError(f"{spec.name} needs this terminal, so it cannot play on workers")
             else:
-                self._sent[spec.name] = spec
+                self._on_workers[spec.name] = spec
 
     def set_temporary(self, specs: Sequence[AgentSpec]) -> None:
-        """These take the place of the last temporary. One that stays is not built again."""
-        self.enter(specs)
+        """Add these, and drop those of the last call. One that is in both is not built again."""
+        self.add(specs)
         names = {spec.name for spec in specs}
-        for name in self._guests - names:
+        for name in self._temporary - names:
             self.agents.pop(name, None)
-            self._sent.pop(name, None)
-        self._guests = names
+            self._on_workers.pop(name, None)
+        self._temporary = names
 
     def play(
         self,
@@ -62,13 +64,23 @@ class AgentPool:
         in_flight: int = IN_FLIGHT,
         updates: Mapping[str, Any] | None = None,
     ) -> Generator[list[Match], None, None]:
-        """`updates` go to the `update` method of every worker's copy of the agents named."""
+        """Yield matches as they end.
+
+        `updates` go to the `update` method of every worker's copy of the agents named.
+        """
         reply_log = reply_log or ReplyLog()
         if not self.placement.uses_workers:
             return play_matches(fixtures, self.agents, limits, reply_log, in_flight)
-        if self._crew is None:
+        if self._workers is None:
             from arena.cluster.worker_pool import WorkerPool
 
-            self._crew = WorkerPool(self.placement, self._games, self._other_actors)
-        pools = self._crew.open_pools(list(self._sent.values()), updates or {}, limits, reply_log)
+            self._workers = WorkerPool(self.placement, self._games, self._other_actors)
+        specs = list(self._on_workers.values())
+        pools = self._workers.open_pools(specs, updates or {}, limits, reply_log)
         return play_matches(fixtures, self.agents, limits, reply_log, in_flight, pools)
+
+    def _build_here(self, spec: AgentSpec) -> None:
+        # The kind counts too: the policy in training has a checkpoint's name while it is evaluated.
+        if spec.name not in self.agents or self._kinds[spec.name] != spec.kind:
+            self.agents[spec.name] = spec.build()
+            self._kinds[spec.name] = spec.kind

@@ -14,6 +14,8 @@ Entrants = Iterable[Entrant] | Mapping[str, Entrant]
 
 
 class _Built(AgentSettings):
+    """The settings of an agent that the caller has built already. They only hand it back."""
+
     agent: Any
 
     def build(self) -> Agent:
@@ -28,6 +30,7 @@ class _Built(AgentSettings):
 
 
 def enter(agent: Entrant, name: str | None = None) -> AgentSpec:
+    """The spec of an agent in any form that callers may give, under `name` if there is one."""
     if isinstance(agent, str):
         agent = parse_spec(agent)
     elif not isinstance(agent, AgentSpec):

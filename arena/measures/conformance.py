@@ -31,11 +31,13 @@ _GLOBAL_STATES: dict[str, Callable[[], object]] = {
 
 
 class _Failure(Exception):
+    """A check has failed. The message says how, in words for the game's author."""
+
     pass
 
 
 class _Talker:
-    """Plays at random, and says something wherever it may."""
+    """An agent that plays at random, and says something wherever it may."""
 
     def act(self, decisions: Sequence[Decision]) -> list[Reply]:
         return [Reply(d.rng.choice(d.legal_moves), d.rng.choice(["", "Hello."])) for d in decisions]

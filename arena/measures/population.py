@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from agents.baselines.roshambo import THROWS, bot_names
 from arena.jobs.entrants import Entrant
-from arena.jobs.session import Progress
+from arena.jobs.standing import Progress
 from arena.standings.results import to_results, whole_deals
 from arena.store import open_run
 from arena.tournaments.plan import make_plan
@@ -22,6 +22,8 @@ _AGENT = "agent"
 
 @dataclass(frozen=True, slots=True)
 class PopulationScore:
+    """How one agent fared against the population of bots."""
+
     population_return: float
     """The mean over the bots of the mean return a match."""
     interval: tuple[float, float] | None

@@ -15,6 +15,8 @@ _WIDEST_MATRIX = 10
 
 @dataclass(frozen=True, slots=True)
 class TextTable:
+    """A titled table whose cells are text already, with notes to print under it."""
+
     title: str
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()

@@ -14,6 +14,8 @@ _SECONDS_BETWEEN_LINES = 15
 
 
 class Meter:
+    """A progress display on standard error, for a count of matches or steps."""
+
     def __init__(self, unit: str) -> None:
         self._unit = unit
         screen = console(stderr=True)

@@ -1,4 +1,4 @@
-"""What stands beside a rating: how often an agent failed, what it used, and repeated matches."""
+"""Figures shown beside a rating: how often an agent failed, what it used, repeated matches."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -10,6 +10,8 @@ from arena.store.reader import Summary
 
 @dataclass(slots=True)
 class Conduct:
+    """One agent's totals in one game: matches, failures, retries, tokens and cost."""
+
     matches: int = 0
     forfeits: int = 0
     truncations: int = 0

@@ -1,4 +1,4 @@
-"""Finds the matches that one run has from another, as a copied folder does."""
+"""Finds matches that are copies of another run's, as in a copied folder."""
 
 from collections import defaultdict
 from collections.abc import Sequence

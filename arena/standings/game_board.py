@@ -22,6 +22,8 @@ _EVEN_SCHEDULE = 0.9
 
 
 class GameBoard:
+    """The leaderboard of one game, with every statistic that its kind calls for."""
+
     def __init__(self, game: GameInfo, played: Played) -> None:
         self.game, self.played = game, played
         self.results = to_results(played.rated)

@@ -1,4 +1,4 @@
-"""Gathers the matches of several runs, and keeps apart what only has the same name."""
+"""Gathers the matches of several runs, keeping apart games and agents that share only a name."""
 
 from collections import defaultdict
 from collections.abc import Sequence

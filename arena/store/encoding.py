@@ -11,7 +11,7 @@ _POSITION_WIDTH = 5
 
 
 class Effort(NamedTuple):
-    """What one seat of a match took."""
+    """The turns, retries and spending of one seat in one match."""
 
     turns: int = 0
     retried_turns: int = 0

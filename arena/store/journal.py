@@ -11,7 +11,10 @@ from arena.store.writer import RunWriter
 
 
 class Journal(ReplyLog):
-    """Its totals cover the whole run, void and unfinished matches included."""
+    """The reply log of a stored run, which also keeps its budget.
+
+    Its totals cover the whole run, void and unfinished matches included.
+    """
 
     def __init__(
         self,

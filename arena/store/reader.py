@@ -83,6 +83,8 @@ def _decoding() -> Iterator[None]:
 
 
 class Run:
+    """A stored run, open for reading: its settings, matches, metrics and artefacts."""
+
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
         self.folder = folder
         self._database = database

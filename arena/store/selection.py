@@ -23,7 +23,10 @@ FAILURES = {
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """Every field that is set must fit. `result` and `failure` are the agent's, or any seat's."""
+    """A filter on a run's matches.
+
+    Every field that is set must fit. `result` and `failure` are the agent's, or any seat's.
+    """
 
     game: str | None = None
     agent: str | None = None

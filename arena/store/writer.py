@@ -27,7 +27,10 @@ _WRITE_FAILURES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
 class RunWriter(Run):
-    """Holds a lock that dies with its process, and uses WAL only while it is open."""
+    """A run, open for writing by this process alone.
+
+    It holds a lock that dies with its process, and uses WAL only while it is open.
+    """
 
     def __init__(self, folder: str | Path) -> None:
         folder = Path(folder).expanduser()

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from arena.cluster.placement import Placement
-from arena.jobs.session import FIXED_CONDITIONS
+from arena.jobs.conditions import FIXED_CONDITIONS
 from arena.store import RunWriter
 from arena.tournaments.plan import Plan, Settings
 from games import InputError

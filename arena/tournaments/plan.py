@@ -10,8 +10,8 @@ from pydantic import Field
 import games
 from agents.registry import AgentSpec, parse_spec
 from arena.jobs import schedule
+from arena.jobs.conditions import Conditions
 from arena.jobs.entrants import Entrants, enter_all
-from arena.jobs.session import Conditions
 from arena.records import Fixture
 from arena.toml_file import read_toml
 from games import GameInfo, InputError
@@ -23,7 +23,7 @@ MOST_AGENTS = 100
 
 
 class Settings(Conditions):
-    """docs/tournaments.md explains each key."""
+    """A tournament's settings. docs/tournaments.md explains each key."""
 
     deals: int = Field(100, ge=1, le=MOST_MATCHES)
     schedule: Literal["round-robin", "field", "adaptive"] = "round-robin"
@@ -32,6 +32,8 @@ class Settings(Conditions):
 
 @dataclass(frozen=True)
 class Plan:
+    """A checked tournament: its games, agents and settings, and the tables of each game."""
+
     games: list[GameInfo]
     agents: list[AgentSpec]
     settings: Settings

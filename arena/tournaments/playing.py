@@ -6,7 +6,8 @@ from statistics import fmean
 
 from arena.jobs import schedule
 from arena.jobs.agent_pool import AgentPool
-from arena.jobs.session import Progress, Session, Standing
+from arena.jobs.session import Session
+from arena.jobs.standing import Progress, Standing
 from arena.records import Fixture
 from arena.standings.results import to_results, whole_deals
 from arena.store import Run, RunWriter

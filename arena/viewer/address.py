@@ -1,4 +1,4 @@
-"""The address is the state: it names the run, and whatever a page has been told to show."""
+"""Reads and writes the page's URL, which holds the run and all that a page is to show."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -10,7 +10,7 @@ from arena.viewer.markup import Content, Node, el, label
 
 
 class BadLink(Exception):
-    """The address names something that is not there."""
+    """The error for an address that names something that is not there."""
 
 
 def href(page: str, /, **query: Any) -> str:

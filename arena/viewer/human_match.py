@@ -15,16 +15,18 @@ from games.rules import View
 YOU = "You"
 
 # Visitors share a loaded model, and it answers one of them at a time.
-_THINKING = Lock()
+_MODEL_LOCK = Lock()
 
 
 class HumanMatch:
+    """A match in the viewer, with a person in one seat and an agent in the others."""
+
     def __init__(self, game: GameInfo, seat: int, name: str, agent: Agent) -> None:
         self.game, self.seat, self._agent = game, seat, agent
         self.names: Sequence[str] = [YOU if at == seat else name for at in range(game.players)]
         self.answers: list[str] = []
         """The agent's moves since the person's last, in games that hide nothing."""
-        self.moment = secrets.token_hex(8)
+        self.turn_token = secrets.token_hex(8)
         """Names the person's present turn. A turn's number would tell how many seats acted."""
         fixture = Fixture(game.spec, 0, secrets.randbits(32), tuple(self.names))
         self._referee = Referee(fixture, Limits())
@@ -43,17 +45,17 @@ class HumanMatch:
         playback = play_back(self.result)
         return playback.view(len(self.result.turns), self.seat) if playback else None
 
-    def play(self, moment: str, move: str | None, message: str | None) -> None:
+    def play(self, turn_token: str, move: str | None, message: str | None) -> None:
         """A second click on a turn that is already played does nothing."""
-        if self.result is None and moment == self.moment:
-            self.answers, self.moment = [], secrets.token_hex(8)
+        if self.result is None and turn_token == self.turn_token:
+            self.answers, self.turn_token = [], secrets.token_hex(8)
             self._referee.submit(Reply(move, message))
 
     def let_others_play(self) -> None:
         while self.result is None and self._referee.seat != self.seat:
             decision = self.decision()
             try:
-                with _THINKING:
+                with _MODEL_LOCK:
                     (reply,) = as_replies(self._agent.act([decision]), [decision])
             except Exception as error:
                 self._referee.void(error, decision.seat)

@@ -22,6 +22,8 @@ _REASONS = "reasons to redraw"
 
 @dataclass(slots=True)
 class _Result:
+    """A cached value, with the run's change that it reflects and when it may be renewed."""
+
     value: Any = None
     change: float | None = None
     good_until: float = 0.0

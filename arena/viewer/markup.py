@@ -11,6 +11,8 @@ _LONGEST_TEXT, _LONGEST_LABEL = 40_000, 64
 
 
 class Node(NamedTuple):
+    """An HTML element, with its attributes and children."""
+
     tag: str
     attributes: dict[str, str]
     children: list["Node | str"]

@@ -45,9 +45,9 @@ def show(runs: Mapping[str, Path]) -> None:
     decision = None if human_match.result else human_match.decision()
     with table_side:
         # A board for each turn, so that a late second click is no move in the next.
-        clicked = draw(f"table {human_match.moment}", _board(human_match, decision))
+        clicked = draw(f"table {human_match.turn_token}", _board(human_match, decision))
     if clicked and decision and clicked in decision.legal_moves:
-        human_match.play(human_match.moment, clicked, None)
+        human_match.play(human_match.turn_token, clicked, None)
         st.rerun()
     with own_side:
         if decision:
@@ -89,23 +89,25 @@ def _board(human_match: HumanMatch, decision: Decision | None) -> Node | None:
 def _ask(human_match: HumanMatch, decision: Decision) -> None:
     answers = el("p", f"Your opponent played {', '.join(human_match.answers)}.")
     draw("turn", el(".panel", el("h3", "Your turn"), answers if human_match.answers else None))
-    moment = human_match.moment
+    turn_token = human_match.turn_token
 
     def play(move: str | None = None) -> None:
-        move = move or st.session_state.get(f"move {moment}")
-        human_match.play(moment, move, st.session_state.get(f"message {moment}"))
+        move = move or st.session_state.get(f"move {turn_token}")
+        human_match.play(turn_token, move, st.session_state.get(f"message {turn_token}"))
 
     if decision.talk:
-        st.text_input("Say", key=f"message {moment}", placeholder="Nothing", max_chars=400)
+        st.text_input("Say", key=f"message {turn_token}", placeholder="Nothing", max_chars=400)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         if not decision.needs_move:
             st.button("Speak", on_click=play)
         elif len(decision.legal_moves) > _MOST_BUTTONS:
-            st.selectbox("Move", decision.legal_moves, key=f"move {moment}")
+            st.selectbox("Move", decision.legal_moves, key=f"move {turn_token}")
             st.button("Play it", on_click=play)
         else:
             for move in decision.legal_moves:
-                st.button(markdown_text(move), key=f"{move} {moment}", on_click=partial(play, move))
+                st.button(
+                    markdown_text(move), key=f"{move} {turn_token}", on_click=partial(play, move)
+                )
     draw("text", folded("As a model reads it", text_block(decision.text)))
 
 

@@ -18,7 +18,7 @@ from games import InputError
 
 @dataclass(frozen=True, slots=True)
 class _MatchAnalysis:
-    """What is worked out once for a match. Prices are added as a search finds them."""
+    """A match's playback and move prices, worked out once. Prices are added as they are found."""
 
     playback: Playback | None
     pricer: Pricer | None
@@ -31,38 +31,43 @@ def show(run: Run) -> None:
         st.info("This run has no match yet.")
         return
     summary, frames = next(run.summaries([match.id])), len(match.turns) + 1
-    study, step = _study(match.game, match.seed, match.prefix, summary.line, match), summary.step
+    analysis, step = (
+        _analysis(match.game, match.seed, match.prefix, summary.line, match),
+        summary.step,
+    )
     at = (address.number("turn", 1, frames) or 1) - 1
     number = address.number("seat", 1, len(match.seats))
     viewer = None if number is None else number - 1
     shown = st.container()
-    if study.pricer and study.pricer.exact:
-        _price(study)
+    if analysis.pricer and analysis.pricer.exact:
+        _price(analysis)
     # A seat sees neither the others' thoughts nor, where the rules hide anything, their moves.
     game = run.games()[match.game]
     open_moves = viewer is None or game.perfect_information
     prices = {
-        n: p for n, p in study.prices.copy().items() if open_moves or match.turns[n].seat == viewer
+        n: p
+        for n, p in analysis.prices.copy().items()
+        if open_moves or match.turns[n].seat == viewer
     }
     place = timeline.Place(match, at, viewer, playing="autoplay" in st.query_params)
     controls: Content = el("p.notice", "This match has no moves.")
     if match.turns:
         controls = [timeline.stepper(place), timeline.chips(place, prices, open_moves)]
     if at == len(match.turns):
-        panel = turns.result(match, prices, study.pricer, viewer)
+        panel = turns.result(match, prices, analysis.pricer, viewer)
     elif viewer in (None, match.turns[at].seat):
         stored = {} if step is None else run.artefacts("advantages", step).get(step, {})
         advantages = dict(enumerate(stored.get(match.id, ())))
-        panel = turns.turn(match, at, prices.get(at), study.pricer, advantages.get(at))
+        panel = turns.turn(match, at, prices.get(at), analysis.pricer, advantages.get(at))
     else:
         panel = turns.private_turn(match, at)
     rules = folded("Rules", el("p.rules", game.rules))
-    sides = el(".split", el("", _board(match, study, at, viewer), rules), panel)
+    sides = el(".split", el("", _board(match, analysis, at, viewer), rules), panel)
     # Who won tells a seat who is on its side.
     returns = match.returns if open_moves or at == len(match.turns) else ()
     with shown:
         draw("replay", _heading(run, match, step, returns), controls, sides)
-    if _price(study):
+    if _price(analysis):
         st.rerun()
 
 
@@ -78,7 +83,7 @@ def _linked_match(run: Run) -> Match | None:
 
 
 @st.cache_resource(max_entries=32, show_spinner=False)
-def _study(
+def _analysis(
     game: str, seed: int, prefix: tuple[str, ...], line: str, _match: Match
 ) -> _MatchAnalysis:
     """Remembered by what was played: a resumed run may replace a match and keep its id."""
@@ -86,17 +91,17 @@ def _study(
     return _MatchAnalysis(playback, pricer_for(game) if playback else None)
 
 
-def _price(study: _MatchAnalysis) -> bool:
+def _price(analysis: _MatchAnalysis) -> bool:
     """Price what is still unpriced, and say if there was any. A click interrupts this."""
-    if study.playback is None or study.pricer is None:
+    if analysis.playback is None or analysis.pricer is None:
         return False
-    count = len(study.playback.match.turns)
-    if not (missing := [at for at in range(count) if at not in study.prices]):
+    count = len(analysis.playback.match.turns)
+    if not (missing := [at for at in range(count) if at not in analysis.prices]):
         return False
     progress = st.empty()
     for at in missing:
         progress.progress(at / count, "Pricing the moves")
-        study.prices[at] = study.pricer.price(study.playback, at)
+        analysis.prices[at] = analysis.pricer.price(analysis.playback, at)
     progress.empty()
     return True
 
@@ -124,9 +129,9 @@ def _other_seatings(run: Run, match: Match) -> Content:
     return [el("span.muted", "Same deal with the table turned by"), links] if links else None
 
 
-def _board(match: Match, study: _MatchAnalysis, at: int, viewer: int | None) -> Node:
+def _board(match: Match, analysis: _MatchAnalysis, at: int, viewer: int | None) -> Node:
     turn = match.turns[at] if at < len(match.turns) else None
-    if (playback := study.playback) is None:
+    if (playback := analysis.playback) is None:
         seen = [t for t in match.turns[: at + 1] if viewer in (None, t.seat)]
         about = "This game's rules are not loaded here, so this is the latest text that a seat got."
         latest = text_block(seen[-1].observation) if seen else None
@@ -135,7 +140,7 @@ def _board(match: Match, study: _MatchAnalysis, at: int, viewer: int | None) -> 
     mover = turn.seat if turn and (hides_nothing or viewer in (None, turn.seat)) else None
     scene = boards.Scene(playback.view(at, viewer), match.seats, mover)
     if turn and turn.move and hides_nothing:
-        price = study.prices.get(at)
+        price = analysis.prices.get(at)
         scene = replace(
             scene,
             played=playback.view_after(at, turn.move),

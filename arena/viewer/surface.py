@@ -1,4 +1,4 @@
-"""How text from a run reaches a page: Streamlit's own labels and messages read Markdown."""
+"""Draws elements on a page. A run's text needs this, since Streamlit would read it as Markdown."""
 
 import json
 from functools import cache

@@ -47,6 +47,8 @@ except Exception as error:
 
 
 class AnyOpenSpiel(GameWithOpening):
+    """A game that is named by its OpenSpiel game string, and shown in OpenSpiel's own text."""
+
     name = "openspiel"
     game_string: str
 

@@ -35,6 +35,8 @@ def proposals(seats: int, size: int) -> dict[str, int]:
 
 @dataclass(slots=True, kw_only=True)
 class AvalonState(HiddenRoleState):
+    """A match of Avalon in progress."""
+
     leader: int
     rejections: int = 0
     team: tuple[int, ...] = ()
@@ -42,6 +44,8 @@ class AvalonState(HiddenRoleState):
 
 
 class Avalon(HiddenRoleGame[AvalonState]):
+    """The Resistance: Avalon, in which a good side tries to complete quests despite spies."""
+
     name = "avalon"
     sides: ClassVar = {"Merlin": "good", "Servant": "good", "Assassin": "evil", "Minion": "evil"}
 

@@ -11,6 +11,8 @@ ITEMS = ("book", "hat", "ball")
 
 
 class Bargaining(SpielGame):
+    """Two players divide books, hats and balls, which each values differently and in secret."""
+
     name = "bargaining"
 
     @property

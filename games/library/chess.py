@@ -12,6 +12,8 @@ _WINDOW = 20
 
 
 class Chess(GameWithOpening):
+    """Chess, with moves in standard algebraic notation."""
+
     name = "chess"
 
     @property

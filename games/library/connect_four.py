@@ -7,6 +7,8 @@ from games.spiel import GameWithOpening, SpielState
 
 
 class ConnectFour(GameWithOpening):
+    """Connect four on 7 columns and 6 rows."""
+
     name = "connect_four"
 
     @property

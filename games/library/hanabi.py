@@ -14,6 +14,8 @@ _CARD_LINE = re.compile(r"(\w)(\w) \|\| \w\w\|([A-Z]*)(\d*)")
 
 
 class Size(NamedTuple):
+    """The numbers that set one variant of Hanabi apart from another."""
+
     players: int
     colours: int
     ranks: int
@@ -28,6 +30,8 @@ def copies(rank: int, ranks: int) -> int:
 
 
 class HanabiGame(SpielGame):
+    """Hanabi of any size: a team plays cards in order, and nobody sees their own hand."""
+
     @property
     @abstractmethod
     def size(self) -> Size: ...
@@ -150,6 +154,8 @@ class HanabiGame(SpielGame):
 
 
 class Hanabi(HanabiGame):
+    """The full game of Hanabi, with five colours and five ranks."""
+
     name = "hanabi"
     players: int = Field(2, ge=2, le=5)
 
@@ -159,6 +165,8 @@ class Hanabi(HanabiGame):
 
 
 class MiniHanabi(HanabiGame):
+    """Hanabi for two, with two colours and two ranks."""
+
     name = "mini_hanabi"
 
     @property
@@ -167,6 +175,8 @@ class MiniHanabi(HanabiGame):
 
 
 class SimpleHanabi(HanabiGame):
+    """Hanabi for two, with three colours and two ranks."""
+
     name = "simple_hanabi"
 
     @property

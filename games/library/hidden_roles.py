@@ -11,6 +11,8 @@ from games.talk import History
 
 @dataclass(slots=True, kw_only=True)
 class HiddenRoleState:
+    """What every hidden-role match keeps track of: roles, the phase and the history."""
+
     roles: list[str]
     phase: str = ""
     waiting: deque[int] = field(default_factory=deque)
@@ -28,6 +30,8 @@ HiddenRoleStateT = TypeVar("HiddenRoleStateT", bound=HiddenRoleState)
 
 
 class HiddenRoleGame(Game[HiddenRoleStateT]):
+    """A game of two sides whose members are dealt secret roles."""
+
     sides: ClassVar[dict[str, str]]
     """The side of each role."""
 

@@ -18,6 +18,8 @@ PAST_TENSE = {
 
 
 class KuhnPoker(SpielGame):
+    """Kuhn poker: two players, three cards and one round of betting."""
+
     name = "kuhn_poker"
 
     @property

@@ -11,6 +11,8 @@ _BET_SIZES = (2, 4)
 
 
 class LeducPoker(SpielGame):
+    """Leduc poker: two players, six cards, one of them public, and two rounds of betting."""
+
     name = "leduc_poker"
 
     @property

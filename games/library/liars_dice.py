@@ -11,6 +11,8 @@ _PLURALS = ("ones", "twos", "threes", "fours", "fives", "sixes")
 
 
 class LiarsDice(SpielGame):
+    """Liar's dice for two, who bid on what their hidden dice show together."""
+
     name = "liars_dice"
     dice: int = Field(1, ge=1, le=5)
 

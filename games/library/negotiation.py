@@ -15,7 +15,7 @@ _PASS, _ACCEPT, _FIRST_OFFER = range(3)
 
 
 class Offer(NamedTuple):
-    """The proposer gives `give` of `resource` for `get` of the other."""
+    """A proposed trade: the proposer gives `give` of `resource` for `get` of the other."""
 
     resource: int
     give: int
@@ -36,6 +36,8 @@ OFFERS = {
 
 @dataclass(slots=True)
 class NegotiationState:
+    """A negotiation in progress: each seat's values and stock, and the open offer."""
+
     values: list[list[int]]
     stock: list[list[int]]
     turns_used: int = 0
@@ -44,6 +46,8 @@ class NegotiationState:
 
 
 class Negotiation(Game[NegotiationState]):
+    """Two players talk and trade two resources, which each values differently."""
+
     name = "negotiation"
     turns: int = Field(10, ge=2, le=100)
 

@@ -12,6 +12,8 @@ _LONGEST_GAME = 1000
 
 
 class Pig(SpielGame):
+    """Pig, a dice race in which each further roll risks the turn's points."""
+
     name = "pig"
     target: int = Field(100, ge=2, le=200)
 

@@ -15,6 +15,8 @@ _WINDOW = 20
 
 
 class RepeatedGame(GameWithOpening):
+    """A symmetric matrix game that two players play for several rounds."""
+
     title: ClassVar[str]
     choices: ClassVar[tuple[str, ...]]
     payoffs: ClassVar[tuple[tuple[int, ...], ...]]
@@ -84,6 +86,8 @@ class RepeatedGame(GameWithOpening):
 
 
 class RockPaperScissors(RepeatedGame):
+    """Rock-paper-scissors over several throws."""
+
     name = "rock_paper_scissors"
     title = "Rock-paper-scissors"
     choices = ("rock", "paper", "scissors")
@@ -104,6 +108,8 @@ class RockPaperScissors(RepeatedGame):
 
 
 class Dilemma(RepeatedGame):
+    """A repeated game in which each player chooses whether to cooperate."""
+
     rounds: int = Field(10, ge=1, le=1000)
 
     @property
@@ -112,6 +118,8 @@ class Dilemma(RepeatedGame):
 
 
 class PrisonersDilemma(Dilemma):
+    """The repeated prisoner's dilemma, in which defecting pays more in any one round."""
+
     name = "prisoners_dilemma"
     title = "The prisoner's dilemma"
     choices = ("cooperate", "defect")
@@ -119,6 +127,8 @@ class PrisonersDilemma(Dilemma):
 
 
 class StagHunt(Dilemma):
+    """The repeated stag hunt, in which cooperating pays only if both do."""
+
     name = "stag_hunt"
     title = "The stag hunt"
     choices = ("stag", "hare")

@@ -9,6 +9,8 @@ CELLS = tuple(column + row for row in "123" for column in "abc")
 
 
 class TicTacToe(GameWithOpening):
+    """Tic-tac-toe on a 3 by 3 board."""
+
     name = "tic_tac_toe"
 
     @property

@@ -11,6 +11,8 @@ MOVES = ("left", "middle", "right")
 
 
 class TinyHanabi(SpielGame):
+    """A cooperative game of two moves, in which the first can signal a private card."""
+
     name = "tiny_hanabi"
 
     @property

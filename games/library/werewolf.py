@@ -22,6 +22,8 @@ _TASKS = {
 
 @dataclass(slots=True, kw_only=True)
 class WerewolfState(HiddenRoleState):
+    """A match of werewolf in progress."""
+
     alive: list[int]
     first_speaker: int
     day: int = 1
@@ -30,6 +32,8 @@ class WerewolfState(HiddenRoleState):
 
 
 class Werewolf(HiddenRoleGame[WerewolfState]):
+    """Werewolf: hidden werewolves kill by night, and the village votes a player out by day."""
+
     name = "werewolf"
     sides: ClassVar = {
         "Werewolf": "werewolves",

@@ -14,7 +14,8 @@ from agents import Reply
 from agents.thinking import opened_thinking
 from arena.jobs import schedule
 from arena.jobs.agent_pool import AgentPool
-from arena.jobs.session import Progress, Session
+from arena.jobs.session import Session
+from arena.jobs.standing import Progress
 from arena.jobs.text_model import TextModel
 from arena.records import Fixture, Match, digest
 from arena.standings.results import to_results, whole_deals

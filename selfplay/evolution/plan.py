@@ -9,9 +9,9 @@ from pydantic import Field, model_validator
 import games
 from agents.registry import AgentSpec, parse_spec
 from agents.settings import ModelSettings
+from arena.jobs.conditions import FIXED_CONDITIONS, Conditions
 from arena.jobs.entrants import Entrant, enter
 from arena.jobs.schedule import Table
-from arena.jobs.session import FIXED_CONDITIONS, Conditions
 from games import GameInfo, InputError
 from games.specs import validate
 from ratings.results import WIN_OR_LOSE

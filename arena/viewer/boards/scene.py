@@ -11,6 +11,8 @@ from games.talk import Event
 
 @dataclass(frozen=True, slots=True)
 class Scene:
+    """All that a board is drawn from: a view, the players' names and the moves to mark."""
+
     view: View
     names: Sequence[str]
     mover: int | None = None

@@ -1,0 +1,85 @@
+"""Calls an agent's `act`, `start` and `end`, so that an error in one voids only its own match."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from agents import Agent, Decision, Reply
+from arena.engine.async_agents import wait_for
+from arena.engine.judging import as_replies
+from arena.engine.referee import voided
+from arena.engine.requests import Answer, ReplyLog, Request
+from arena.records import Fixture, Match
+from games import InputError, Stopped
+
+HookFailure = tuple[Exception, int]
+"""What a hook raised, and the seat of its agent."""
+
+
+def ask_batch(
+    agent: Agent, batch: list[Request], reply_log: ReplyLog, renew: Callable[[Request], Request]
+) -> list[Answer]:
+    """A reply or an error for each request.
+
+    A batch that fails is halved until it fits in memory, or only the requests at fault fail.
+    `renew` gives a request again for such a retry, with a generator that has not been drawn from.
+    """
+    replies = _replies_or_error(agent, [request.decision for request in batch])
+    if isinstance(replies, Exception):
+        if len(batch) == 1:
+            return [replies]
+        middle = len(batch) // 2
+        answers: list[Answer] = []
+        for half in (batch[:middle], batch[middle:]):
+            answers += ask_batch(agent, [renew(request) for request in half], reply_log, renew)
+        return answers
+    for request, reply in zip(batch, replies, strict=True):
+        if reply.usage:
+            reply_log.record(request, reply)
+    return list(replies)
+
+
+def call_start_hooks(agents: Mapping[str, Agent], fixture: Fixture) -> HookFailure | None:
+    """Tell each seat's agent that its match begins. Returns the first failure."""
+    failure = None
+    for seat, name in enumerate(fixture.seats):
+        if hook := getattr(agents.get(name), "start", None):
+            error = _error_of(hook, fixture.id, seat)
+            if error is not None and failure is None:
+                failure = error, seat
+    return failure
+
+
+def call_end_hooks(agents: Mapping[str, Agent], match: Match) -> Match:
+    """Tell each seat's agent its return. Gives the match back, void if a hook failed."""
+    result = match
+    for seat, name in enumerate(match.seats):
+        if hook := getattr(agents.get(name), "end", None):
+            payoff = match.returns[seat] if match.returns else None
+            error = _error_of(hook, match.id, seat, payoff)
+            if error is not None:
+                result = voided(result, error, seat)
+    return result
+
+
+def _replies_or_error(agent: Agent, decisions: list[Decision]) -> Sequence[Reply] | Exception:
+    try:
+        return as_replies(_awaited(agent.act(decisions.copy())), decisions)
+    except (InputError, Stopped):
+        raise
+    except Exception as error:
+        # Tracebacks hold the failed call's variables, such as a cache that filled the memory.
+        error.__traceback__ = error.__context__ = error.__cause__ = None
+        return error
+
+
+def _error_of(hook: Callable[..., Any], *arguments: object) -> Exception | None:
+    try:
+        _awaited(hook(*arguments))
+    except Exception as error:
+        return error
+    return None
+
+
+def _awaited(result: Any) -> Any:
+    return wait_for(result) if inspect.iscoroutine(result) else result
