@@ -84,6 +84,13 @@ class Game(Options, Generic[StateT]):
     def render(self, view: View) -> str:
         """A seat's view as text to play from."""
 
+    def earlier_texts(self, state: StateT, seat: int) -> list[str]:
+        """What `seat` was shown here by earlier versions that had the same moves and deals.
+
+        With these, the stored matches of those versions can still be played back.
+        """
+        return []
+
     def role(self, state: StateT, seat: int) -> str:
         """By default the order of play of two seats. A game with more names its own."""
         return ("first", "second")[seat]

@@ -166,7 +166,7 @@ def _divide(
     }
 
 
-def _notes(game: GameInfo, pricer: Pricer | None, by_agent: Iterable[_AgentLosses]) -> list[str]:
+def _notes(game: GameInfo, pricer: Pricer | None, losses: Iterable[_AgentLosses]) -> list[str]:
     notes = []
     if pricer:
         notes.append(f"Moves are {pricer.method}. A blunder costs {pricer.blunder:g} or more.")
@@ -176,6 +176,6 @@ def _notes(game: GameInfo, pricer: Pricer | None, by_agent: Iterable[_AgentLosse
         )
     if not game.competitive:
         notes.append("This game has no loser, so only an agent's own forfeits count as losses.")
-    if any(agent_losses.matches < agent_losses.played for agent_losses in by_agent):
+    if any(agent.matches < agent.played for agent in losses):
         notes.append("Search is slow, so only each agent's first matches are analysed.")
     return notes

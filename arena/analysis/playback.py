@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from arena.records import Match
+from arena.records import Match, Turn
 from games import SILENCE, InputError
 from games.chance import Chance
 from games.library import GAMES
@@ -74,9 +74,16 @@ def play_back(match: Match) -> Playback | None:
     for turn in match.turns:
         if rules.to_move(state) != turn.seat:
             return None
-        if rules.render(rules.view(state, turn.seat)) != turn.observation:
+        if not _shows(rules, state, turn):
             return None
         made = turn.move is not None or turn.message is not None
         if made and not play(turn.move or SILENCE, turn.message or ""):
             return None
     return Playback(rules, match, tuple(steps))
+
+
+def _shows(rules: Game[Any], state: Any, turn: Turn) -> bool:
+    """Whether this state gives the turn's recorded text, now or in an earlier version."""
+    if rules.render(rules.view(state, turn.seat)) == turn.observation:
+        return True
+    return turn.observation in rules.earlier_texts(state, turn.seat)

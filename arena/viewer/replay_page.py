@@ -31,10 +31,8 @@ def show(run: Run) -> None:
         st.info("This run has no match yet.")
         return
     summary, frames = next(run.summaries([match.id])), len(match.turns) + 1
-    analysis, step = (
-        _analysis(match.game, match.seed, match.prefix, summary.line, match),
-        summary.step,
-    )
+    analysis = _analysis(match.game, match.seed, match.prefix, summary.line, match)
+    step = summary.step
     at = (address.number("turn", 1, frames) or 1) - 1
     number = address.number("seat", 1, len(match.seats))
     viewer = None if number is None else number - 1

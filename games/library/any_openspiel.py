@@ -135,16 +135,23 @@ class AnyOpenSpiel(GameWithOpening):
     def view(self, state: SpielState, seat: int | None) -> View:
         if seat is None:
             return {"seat": None, "text": str(state.spiel)}
-        if self._shows_information_state:
-            text = state.spiel.information_state_string(seat)
-        else:
-            text = state.spiel.observation_string(seat)
+        text = self._uncut_text(state, seat)
         for leak in self._leaks:
             text = leak.text.sub("", text)
         return {"seat": seat, "text": text}
 
     def render(self, view: View) -> str:
         return f"You are player {view['seat']}.\n{view['text']}".rstrip()
+
+    def earlier_texts(self, state: SpielState, seat: int) -> list[str]:
+        if not self._leaks:
+            return []
+        return [self.render({"seat": seat, "text": self._uncut_text(state, seat)})]
+
+    def _uncut_text(self, state: SpielState, seat: int) -> str:
+        if self._shows_information_state:
+            return state.spiel.information_state_string(seat)
+        return state.spiel.observation_string(seat)
 
 
 def _crash(game_string: str) -> str | None:
