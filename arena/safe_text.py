@@ -7,7 +7,7 @@ _MARKDOWN = re.compile(r"[\\`*\[\]<>|~&$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<
 
 
 def printable(text: str) -> str:
-    """With control characters, but for line breaks and tabs, written as escapes."""
+    """The text with its control characters written as escapes, except line breaks and tabs."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 

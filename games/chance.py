@@ -17,7 +17,7 @@ class Chance(Random):
         self._state = int.from_bytes(os.urandom(8)) if a is None else int(a) & _MASK
 
     def getrandbits(self, k: int, /) -> int:
-        """Up to 64 bits."""
+        """A random number of `k` bits, 64 at most."""
         mixed = self._state = (self._state + 0x9E3779B97F4A7C15) & _MASK
         mixed = (mixed ^ mixed >> 30) * 0xBF58476D1CE4E5B9 & _MASK
         mixed = (mixed ^ mixed >> 27) * 0x94D049BB133111EB & _MASK

@@ -29,7 +29,10 @@ class EloRatings:
 def bradley_terry(
     results: Iterable[Result], return_range: Range = WIN_OR_LOSE, prior: float = PRIOR_DEALS
 ) -> EloRatings:
-    """`prior` is the pseudo-deals that each agent wins, and loses, across all its opponents."""
+    """Each agent's Elo rating, with its interval.
+
+    `prior` is the pseudo-deals that each agent wins, and loses, across all its opponents.
+    """
     numbers: dict[str, int] = {}
     pairs: Tally[tuple[int, int]] = Tally()
     latest_deal: dict[str, int] = {}

@@ -27,7 +27,10 @@ class NashAverage:
 
 
 def nash_average(scores: Mapping[tuple[str, str], Estimate]) -> NashAverage | None:
-    """From `head_to_head`, in log-odds. None unless every two agents have met."""
+    """Each agent's log-odds against the hardest mixture of opponents, from `head_to_head`.
+
+    None unless every two agents have met.
+    """
     agents = list(dict.fromkeys(agent for agent, _ in scores))
     if not agents or len(scores) < len(agents) * (len(agents) - 1):
         return None
@@ -36,7 +39,10 @@ def nash_average(scores: Mapping[tuple[str, str], Estimate]) -> NashAverage | No
 
 
 def nash_average_over_games(returns: Mapping[str, Mapping[str, float]]) -> NashAverage | None:
-    """From each game's returns by agent, scaled so that its worst agent has 0 and its best 1."""
+    """Each agent's score on the hardest mixture of games, from each game's returns by agent.
+
+    A game's returns are scaled so that its worst agent has 0 and its best 1.
+    """
     agents = [a for a in next(iter(returns.values()), {}) if all(a in g for g in returns.values())]
     spread = {
         game: values

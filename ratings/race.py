@@ -60,7 +60,10 @@ class Race:
         return "level" if not_far_behind and not_far_ahead else "open"
 
     def ranking(self) -> list[str]:
-        """By Bradley-Terry, except that no agent stands right above one proved to beat it."""
+        """The agents, best first.
+
+        The order is Bradley-Terry's, but no agent stands right above one proved to beat it.
+        """
         elo = fit((self._wins + 0.5 / len(self.agents) * (1 - np.eye(len(self.agents))))[None])[0]
         order = [self.agents[index] for index in np.argsort(-elo.round(6), kind="stable")]
         index = 0

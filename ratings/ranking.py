@@ -34,7 +34,10 @@ class Place:
 
 
 def rank(estimates: Mapping[str, Estimate]) -> list[Place]:
-    """Best first. The estimates must come from one call, so that their resamples pair up."""
+    """Each agent's place, best first.
+
+    The estimates must come from one call, so that their resamples pair up.
+    """
     agents = sorted(estimates, key=lambda agent: -round(estimates[agent].value, 9))
     ordered, size = [estimates[agent] for agent in agents], len(agents)
     ahead = _shown_ahead(ordered)

@@ -28,7 +28,7 @@ class Result:
 
 
 def in_order(results: Iterable[Result]) -> list[Result]:
-    """Schedule order, whatever the order in which matches finished."""
+    """The results in schedule order, whatever the order in which matches finished."""
     return sorted(results, key=lambda result: (result.deal, result.position))
 
 

@@ -40,7 +40,10 @@ class Skill:
 
 
 def trueskill(results: Iterable[Result], tau: float = 0.0) -> dict[str, Skill]:
-    """`tau` lets skills drift between results; agents that do not change need none."""
+    """Each agent's TrueSkill rating after these results.
+
+    `tau` lets skills drift between results; agents that do not change need none.
+    """
     ordered = in_order(results)
     beliefs: dict[Hashable, Belief] = {
         agent: (engine.MU, engine.SIGMA) for result in ordered for agent in result.agents
@@ -57,7 +60,7 @@ def trueskill(results: Iterable[Result], tau: float = 0.0) -> dict[str, Skill]:
 
 
 def overall_skill(games: Sequence[Mapping[str, Skill]]) -> dict[str, Skill]:
-    """The mean over games, each with equal weight. An unplayed game counts as the prior."""
+    """Each agent's mean skill over games of equal weight. An unplayed game counts as the prior."""
     overall = {}
     for agent in dict.fromkeys(agent for game in games for agent in game):
         skills = [game.get(agent, Skill()) for game in games]
@@ -96,7 +99,7 @@ def _environment(tau: float, backend: str | None) -> engine.TrueSkill:
 def _update_two(
     beliefs: dict[Hashable, Belief], teams: Sequence[Team], scores: Sequence[float], tau: float
 ) -> bool:
-    """The closed form, which is many times faster. It declines the far tails."""
+    """The update for two teams in closed form, which is much faster. It declines the far tails."""
     winner, loser = teams if scores[0] >= scores[1] else reversed(teams)
     members = [*winner.items(), *((member, -weight) for member, weight in loser.items())]
     lead = variance = 0.0

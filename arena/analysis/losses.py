@@ -123,7 +123,7 @@ def analyse_game(run: Run, game: GameInfo, search_moves: int = SEARCH_MOVES) -> 
 def _remembering_lines(
     run: Run, pricer: Pricer | None
 ) -> Callable[[Summary, int], list[_PricedMove] | None]:
-    """A seat's priced moves, or None. Matches with one line of play are priced once."""
+    """A function that gives a seat's priced moves, or None. Equal matches are priced once."""
     known: dict[tuple[str, int], list[_PricedMove] | None] = {}
 
     def priced_moves(summary: Summary, seat: int) -> list[_PricedMove] | None:

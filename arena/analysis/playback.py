@@ -57,7 +57,7 @@ class Playback:
 
 
 def play_back(match: Match) -> Playback | None:
-    """None if the rules cannot be trusted, or no longer lead to what the match recorded."""
+    """A match's playback, or None if its rules are not trusted or no longer give its record."""
     if (rules := trusted_rules(match.game)) is None:
         return None
     state, steps = rules.deal(Chance(match.seed)), []

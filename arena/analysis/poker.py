@@ -18,7 +18,7 @@ _SLIP = 1e-9
 
 @cache
 def move_values(spec: str) -> dict[str, dict[str, float]]:
-    """By the text that a seat is shown, and then by move."""
+    """Each move's value, by the text that a seat is shown and then by move."""
     responses = [_BestResponse(spec, seat) for seat in range(2)]
     return {text: response.values(text) for response in responses for text in response.worlds}
 

@@ -49,7 +49,7 @@ class Pricer:
     valuation: _Valuation
 
     def price(self, playback: Playback, position: int) -> Price | None:
-        """None for a turn that made no move, or had no choice."""
+        """The price of a turn's move, or None if it made no move or had no choice."""
         turn = playback.match.turns[position]
         if turn.move is None or len(turn.legal_moves) < 2:
             return None
@@ -62,7 +62,7 @@ class Pricer:
 
 @cache
 def pricer_for(spec: str) -> Pricer | None:
-    """None where neither a solver nor a fair search exists."""
+    """The way to price a game's moves, or None if it has neither a solver nor a fair search."""
     rules = trusted_rules(spec)
     if not isinstance(rules, SpielGame):
         return None

@@ -47,7 +47,7 @@ class Session:
     def play(
         self, fixtures: Iterable[Fixture], step: int | None = None, new: Iterable[Fixture] = ()
     ) -> None:
-        """Play those `fixtures` that are not stored, and then the `new` ones, of which none is.
+        """Play those `fixtures` that are not stored, and then `new`, of which none is stored.
 
         All `fixtures` are looked up, but the `new` ones are read only while the budget lasts.
         """

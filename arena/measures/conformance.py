@@ -107,7 +107,7 @@ def _ends(match: Match) -> None:
 
 
 def _replays_beside(match: Match) -> None:
-    """A tournament interleaves its matches, so environments must share no state."""
+    """Replay a match while another is under way, to show that environments share no state."""
     other, seeds = games.make(match.game), count(match.seed + 1)
 
     def begin_another() -> None:
@@ -120,7 +120,7 @@ def _replays_beside(match: Match) -> None:
 
 
 def _spares_generators(match: Match) -> None:
-    """A replay misses draws that seldom change the play. The generators' states show them all."""
+    """Check that a replay leaves the global generators' states as they were."""
     # Move them on, or a game that seeds them might leave them just as its last replay did.
     random.random()
     np.random.random()
@@ -136,7 +136,7 @@ def _spares_generators(match: Match) -> None:
 
 
 def _moves_work(match: Match) -> None:
-    """Trying a move takes a replay, so a spread of positions and of their moves is tried."""
+    """Check that listed moves parse and play. Each try takes a replay, so only some are tried."""
     for legal in {turn.legal_moves for turn in match.turns[:200]}:
         for move in legal[:: math.ceil(len(legal) / _MOVES_A_POSITION)]:
             if parse_move(f"<answer>{move}</answer>", legal) != move:

@@ -42,7 +42,10 @@ def population(
     out: str | Path | None = None,
     progress: Progress | None = None,
 ) -> PopulationScore:
-    """With `out`, the matches are kept in a run, which the same call continues."""
+    """Play `agent` against each bot of repeated rock-paper-scissors, and score it.
+
+    With `out`, the matches are kept in a run, which the same call continues.
+    """
     field = {_AGENT: agent, **{name: f"roshambo:{name}" for name in bot_names()}}
     plan = make_plan(_GAME, field, {"schedule": "field", "deals": deals, "seed": seed})
     with TemporaryDirectory() as scratch:

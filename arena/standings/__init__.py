@@ -28,7 +28,7 @@ def leaderboard(*runs: str | Path) -> dict[str, Any]:
 
 
 def _overall(boards: dict[str, GameBoard]) -> list[dict[str, Any]]:
-    """Across the competitive games, each with equal weight."""
+    """The rows of the ranking across the competitive games, each with equal weight."""
     skills = ratings.overall_skill([board.skills for board in boards.values()])
     nash = ratings.nash_average_over_games(
         {label: {a: e.value for a, e in b.elo.ratings.items()} for label, b in boards.items()}

@@ -60,7 +60,7 @@ class GameBoard:
 
     @cached_property
     def rankings(self) -> list[list[Place]]:
-        """One for each group of agents that matches link."""
+        """A ranking for each group of agents that matches link."""
         estimates = self.means | (self.elo.ratings if self.ordered_by == "elo" else {})
         groups = [list(self.means)]
         if self.game.kind != "cooperative":  # A team score needs no meeting to be compared.

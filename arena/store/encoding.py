@@ -60,7 +60,7 @@ def efforts(match: Match) -> list[Effort]:
 
 
 def line_of_play(match: Match) -> str:
-    """The same for two matches in which every seat saw and did the same."""
+    """A key that two matches share if every seat saw and did the same in both."""
     return digest([(turn.observation, turn.move, turn.message) for turn in match.turns])
 
 

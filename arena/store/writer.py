@@ -75,7 +75,7 @@ class RunWriter(Run):
             self._folder_lock.release()
 
     def set_room_aside(self) -> None:
-        """Keep some disk, so that replies already paid for can be stored when the rest is full."""
+        """Reserve disk space, so that replies already paid for can be stored on a full disk."""
         try:
             self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))
         except OSError as error:

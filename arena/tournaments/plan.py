@@ -40,11 +40,14 @@ class Plan:
     tables: dict[str, list[schedule.Table]]
 
     def match_count(self, game: str) -> int:
-        """For an adaptive schedule, the most that it may play."""
+        """A game's number of matches. For an adaptive schedule, the most that it may play."""
         return self.settings.deals * sum(map(schedule.rotations, self.tables[game]))
 
     def in_order_of(self, entered: list[str]) -> "Plan":
-        """The same plan, with each seating at one table whatever the schedule or order of entry."""
+        """The same plan, with its tables turned to follow the order in which agents `entered`.
+
+        A seating then belongs to the same table, whatever the schedule or the agents' listing.
+        """
 
         def turned(table: schedule.Table) -> schedule.Table:
             turns = (table[n:] + table[:n] for n in range(len(table)))
@@ -58,7 +61,7 @@ class Plan:
         return replace(self, agents=agents, tables=tables)
 
     def fixtures(self, deals: Iterable[int]) -> Iterator[Fixture]:
-        """Deal by deal across the games, so that a budget that runs out has served them alike."""
+        """The matches, deal by deal across the games, so that a spent budget served all alike."""
         for deal in deals:
             for game, tables in self.tables.items():
                 yield from schedule.fixtures(game, tables, [deal], self.settings.seed)

@@ -34,7 +34,7 @@ def play_plan(plan: Plan, out: str | Path, progress: Progress | None = None) -> 
 
 
 def _race(session: Session, plan: Plan) -> None:
-    """Rounds for the open pairs. Results decide them, so a resumed run repeats them."""
+    """Play rounds for the unsettled pairs. Results pick the pairs, so a resumed run repeats."""
     settings, standing = plan.settings, session.standing
     names = [agent.name for agent in plan.agents]
     races = {game: Race(names, settings.tolerance) for game in plan.games}

@@ -60,7 +60,7 @@ def choice(title: str, key: str, names: Iterable[str], required: bool = False) -
 
 
 def step_slider(title: str, key: str, steps: list[int]) -> int:
-    """One of `steps`. Until one is chosen it is the newest, and so keeps up with the run."""
+    """A slider over `steps`. Until one is chosen, it follows the run's newest."""
     if (chosen := number(key, steps[0], steps[-1])) not in (None, *steps):
         raise BadLink(f"This run has nothing at step {chosen}.")
     step = steps[-1] if chosen is None else chosen

@@ -23,7 +23,7 @@ _LEGEND = {
 
 
 def curves(title: str, lines: Sequence[Curve], runs: Sequence[str], x_title: str) -> Chart:
-    """With several runs, colour tells the runs apart and dashes the series."""
+    """A line chart. With several runs, colour tells the runs apart and dashes the series."""
     points = [
         {"run": run, "series": series, "step": step, "value": value}
         for run, series, curve in lines

@@ -39,14 +39,14 @@ class HumanMatch:
         return self._referee.decision()
 
     def view(self) -> View | None:
-        """Only ever what the person's seat may know, also at the end."""
+        """What the person's seat may know. Even at the end, it shows no more."""
         if self.result is None:
             return dict(self.decision().view)
         playback = play_back(self.result)
         return playback.view(len(self.result.turns), self.seat) if playback else None
 
     def play(self, turn_token: str, move: str | None, message: str | None) -> None:
-        """A second click on a turn that is already played does nothing."""
+        """Make the person's move. A second click on a turn that is already played does nothing."""
         if self.result is None and turn_token == self.turn_token:
             self.answers, self.turn_token = [], secrets.token_hex(8)
             self._referee.submit(Reply(move, message))

@@ -97,7 +97,7 @@ def _matrix(
     even: float | None,
     wrap: Callable[[Row, Content], Content],
 ) -> Node:
-    """Shaded by the distance from `even`, or from the lowest score where none is even."""
+    """A table of scores, shaded by the distance from `even`, or else from the lowest score."""
     by_place = {(cell["agent"], cell[key]): cell for cell in cells}
     middle = min(cell["score"] for cell in cells) if even is None else even
     reach = max(abs(cell["score"] - middle) for cell in cells) or 1.0

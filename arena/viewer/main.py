@@ -65,7 +65,7 @@ def main() -> None:
 
 
 def _runs(root: Path) -> dict[str, Path]:
-    """By the name that an address uses. No other folder is ever opened."""
+    """The runs on offer, by the name that an address uses. No other folder is ever opened."""
     return {
         label(root.resolve().name if folder == root else str(folder.relative_to(root))): folder
         for folder in find_runs(root)

@@ -36,7 +36,7 @@ def flags(**states: object) -> str:
 
 
 def shown(text: str) -> str:
-    """Printable, and of an enormous text only both ends: a reply's answer comes last."""
+    """Text made printable. An enormous one keeps both ends, since a reply's answer comes last."""
     if (excess := len(text) - _LONGEST_TEXT) > 0:
         half = _LONGEST_TEXT // 2
         text = f"{text[:half]}\n[{excess:,} characters left out]\n{text[-half:]}"
@@ -52,7 +52,7 @@ def label(name: str) -> str:
 
 
 def percent(share: float) -> str:
-    """For a style."""
+    """A share as a CSS percentage."""
     return f"{100 * min(1.0, max(0.0, share)):.1f}%"
 
 

@@ -84,7 +84,7 @@ def _linked_match(run: Run) -> Match | None:
 def _analysis(
     game: str, seed: int, prefix: tuple[str, ...], line: str, _match: Match
 ) -> _MatchAnalysis:
-    """Remembered by what was played: a resumed run may replace a match and keep its id."""
+    """A match's analysis, cached by its play: a resumed run may reuse an id for other play."""
     playback = play_back(_match)
     return _MatchAnalysis(playback, pricer_for(game) if playback else None)
 

@@ -36,7 +36,7 @@ def show(run: Run) -> None:
 
 
 def _hand_last(text: str) -> tuple[int, str, int]:
-    """Short histories first, and in each the cards from low to high."""
+    """A sort key: short histories first, and in each the cards from low to high."""
     story, _, card = text.rpartition("Your card: ")
     return story.count("."), story, "JQK".find(card[:1])
 

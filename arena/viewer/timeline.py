@@ -48,7 +48,7 @@ def stepper(place: Place) -> Node:
 
 
 def chips(place: Place, prices: Mapping[int, Price | None], open_moves: bool) -> Node:
-    """One for each turn. Unless `open_moves`, those of other seats than the viewer are blank."""
+    """A button for each turn. Unless `open_moves`, those of other seats are blank."""
     turns, start = place.match.turns, href("replay", **place.query(turn=None))
 
     def chip(at: int, *content: Content, look: str = "") -> Node:

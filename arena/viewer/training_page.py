@@ -63,7 +63,7 @@ def _choose_others(names: list[str]) -> list[str]:
 
 
 def _charts(by_run: Mapping[str, Metrics], x_title: str) -> list[charts.Chart]:
-    """One for each family of metrics: `return/first` and `return/second` share one."""
+    """A chart for each family of metrics: `return/first` and `return/second` share one."""
     families: dict[str, list[charts.Curve]] = defaultdict(list)
     bands = []
     for run, metrics in by_run.items():

@@ -72,4 +72,4 @@ def _round_table(scene: Scene, standing: Callable[[int], tuple[str, str]], centr
                 style=f"left:{percent(left)};top:{percent(top)}",
             )
         )
-    return el(f".gathering{flags(crowded=len(chairs) > 8)}", el(".felt.stacked", centre), chairs)
+    return el(f".round-table{flags(crowded=len(chairs) > 8)}", el(".felt.stacked", centre), chairs)
