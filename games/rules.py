@@ -20,7 +20,10 @@ SILENCE = "stay silent"
 
 
 class Game(Options, Generic[StateT]):
-    """Subclasses declare their options as fields, and raise `version` when behaviour changes."""
+    """The rules of a game, as functions of a state.
+
+    Subclasses declare their options as fields, and raise `version` when behaviour changes.
+    """
 
     name: ClassVar[str]
     version: ClassVar[int] = 1
@@ -80,6 +83,13 @@ class Game(Options, Generic[StateT]):
     @abstractmethod
     def render(self, view: View) -> str:
         """A seat's view as text to play from."""
+
+    def earlier_texts(self, state: StateT, seat: int) -> list[str]:
+        """What `seat` was shown here by earlier versions that had the same moves and deals.
+
+        With these, the stored matches of those versions can still be played back.
+        """
+        return []
 
     def role(self, state: StateT, seat: int) -> str:
         """By default the order of play of two seats. A game with more names its own."""

@@ -19,6 +19,8 @@ _CELLS_AT_ONCE = 2_000_000
 
 @dataclass(frozen=True, slots=True)
 class EloRatings:
+    """Each agent's Elo rating, and which agents can be compared."""
+
     ratings: dict[str, Estimate]
     groups: list[list[str]]
     """Agents that are linked by matches. Each group is centred on 0, and compares with no other."""
@@ -27,7 +29,10 @@ class EloRatings:
 def bradley_terry(
     results: Iterable[Result], return_range: Range = WIN_OR_LOSE, prior: float = PRIOR_DEALS
 ) -> EloRatings:
-    """`prior` is the pseudo-deals that each agent wins, and loses, across all its opponents."""
+    """Each agent's Elo rating, with its interval.
+
+    `prior` is the pseudo-deals that each agent wins, and loses, across all its opponents.
+    """
     numbers: dict[str, int] = {}
     pairs: Tally[tuple[int, int]] = Tally()
     latest_deal: dict[str, int] = {}

@@ -12,7 +12,7 @@ import games
 from agents.local.options import Precision
 from agents.registry import parse_spec
 from agents.settings import TemplateArgs
-from arena.placement import Placement
+from arena.cluster.placement import Placement
 from arena.toml_file import read_toml
 from games import InputError
 from games.errors import unknown

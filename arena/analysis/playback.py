@@ -1,10 +1,10 @@
-"""A stored match, put back on its board. A run's say-so never loads code or opens a file."""
+"""Replays a stored match on its board. Nothing that a run names is loaded as code or opened."""
 
 import re
 from dataclasses import dataclass
 from typing import Any
 
-from arena.records import Match
+from arena.records import Match, Turn
 from games import SILENCE, InputError
 from games.chance import Chance
 from games.library import GAMES
@@ -29,7 +29,10 @@ def trusted_rules(spec: str) -> Game[Any] | None:
 
 @dataclass(frozen=True, slots=True)
 class Playback:
-    """Position `n` is the one before turn `n`, counted from 0. The last is after every turn."""
+    """A stored match that can be shown at any position.
+
+    Position `n` is the one before turn `n`, counted from 0. The last is after every turn.
+    """
 
     rules: Game[Any]
     match: Match
@@ -54,7 +57,7 @@ class Playback:
 
 
 def play_back(match: Match) -> Playback | None:
-    """None if the rules cannot be trusted, or no longer lead to what the match recorded."""
+    """A match's playback, or None if its rules are not trusted or no longer give its record."""
     if (rules := trusted_rules(match.game)) is None:
         return None
     state, steps = rules.deal(Chance(match.seed)), []
@@ -71,9 +74,16 @@ def play_back(match: Match) -> Playback | None:
     for turn in match.turns:
         if rules.to_move(state) != turn.seat:
             return None
-        if rules.render(rules.view(state, turn.seat)) != turn.observation:
+        if not _shows(rules, state, turn):
             return None
         made = turn.move is not None or turn.message is not None
         if made and not play(turn.move or SILENCE, turn.message or ""):
             return None
     return Playback(rules, match, tuple(steps))
+
+
+def _shows(rules: Game[Any], state: Any, turn: Turn) -> bool:
+    """Whether this state gives the turn's recorded text, now or in an earlier version."""
+    if rules.render(rules.view(state, turn.seat)) == turn.observation:
+        return True
+    return turn.observation in rules.earlier_texts(state, turn.seat)

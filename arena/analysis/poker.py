@@ -18,12 +18,14 @@ _SLIP = 1e-9
 
 @cache
 def move_values(spec: str) -> dict[str, dict[str, float]]:
-    """By the text that a seat is shown, and then by move."""
+    """Each move's value, by the text that a seat is shown and then by move."""
     responses = [_BestResponse(spec, seat) for seat in range(2)]
     return {text: response.values(text) for response in responses for text in response.worlds}
 
 
 class _BestResponse:
+    """The value of each of a seat's moves, if it plays its best against the equilibrium."""
+
     def __init__(self, spec: str, seat: int) -> None:
         rules = definition(spec)
         assert isinstance(rules, SpielGame)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TextIO
 
-from arena.reports.text import markdown_text, spreadsheet_cell
+from arena.safe_text import markdown_text, spreadsheet_cell
 
 Row = dict[str, Any]
 Column = tuple[str, Callable[[Row], str]]
@@ -15,6 +15,8 @@ _WIDEST_MATRIX = 10
 
 @dataclass(frozen=True, slots=True)
 class TextTable:
+    """A titled table whose cells are text already, with notes to print under it."""
+
     title: str
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()

@@ -8,12 +8,14 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column
 
 from arena.reports.terminal import console, say
-from arena.reports.text import printable
+from arena.safe_text import printable
 
 _SECONDS_BETWEEN_LINES = 15
 
 
 class Meter:
+    """A progress display on standard error, for a count of matches or steps."""
+
     def __init__(self, unit: str) -> None:
         self._unit = unit
         screen = console(stderr=True)

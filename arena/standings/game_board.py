@@ -7,9 +7,9 @@ from itertools import pairwise
 from typing import Any
 
 import ratings
-from arena.results import to_results
 from arena.standings.conduct import conduct_by_agent, repeat_notes
 from arena.standings.pooling import Played
+from arena.standings.results import to_results
 from games import GameInfo
 from ratings import Estimate
 from ratings.nash import cycles
@@ -22,6 +22,8 @@ _EVEN_SCHEDULE = 0.9
 
 
 class GameBoard:
+    """The leaderboard of one game, with every statistic that its kind calls for."""
+
     def __init__(self, game: GameInfo, played: Played) -> None:
         self.game, self.played = game, played
         self.results = to_results(played.rated)
@@ -58,7 +60,7 @@ class GameBoard:
 
     @cached_property
     def rankings(self) -> list[list[Place]]:
-        """One for each group of agents that matches link."""
+        """A ranking for each group of agents that matches link."""
         estimates = self.means | (self.elo.ratings if self.ordered_by == "elo" else {})
         groups = [list(self.means)]
         if self.game.kind != "cooperative":  # A team score needs no meeting to be compared.

@@ -1,4 +1,4 @@
-"""Gathers the matches of several runs, and keeps apart what only has the same name."""
+"""Gathers the matches of several runs, keeping apart games and agents that share only a name."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from arena.results import whole_deals
-from arena.schedule import TABLE_STREAMS
+from arena.jobs.schedule import TABLE_STREAMS
 from arena.standings.copies import without_copies
+from arena.standings.results import whole_deals
 from arena.store import open_run
 from arena.store.reader import Summary
 from games import GameInfo, InputError

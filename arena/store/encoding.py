@@ -11,7 +11,7 @@ _POSITION_WIDTH = 5
 
 
 class Effort(NamedTuple):
-    """What one seat of a match took."""
+    """The turns, retries and spending of one seat in one match."""
 
     turns: int = 0
     retried_turns: int = 0
@@ -60,7 +60,7 @@ def efforts(match: Match) -> list[Effort]:
 
 
 def line_of_play(match: Match) -> str:
-    """The same for two matches in which every seat saw and did the same."""
+    """A key that two matches share if every seat saw and did the same in both."""
     return digest([(turn.observation, turn.move, turn.message) for turn in match.turns])
 
 

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 
 from agents import Reply
 from agents.registry import AgentSpec
-from arena.ledger import Ledger, Request
+from arena.engine.requests import ReplyLog, Request
 from arena.store.encoding import reply_from, to_json
 from arena.store.writer import RunWriter
 
 
-class Journal(Ledger):
-    """Its totals cover the whole run, void and unfinished matches included."""
+class Journal(ReplyLog):
+    """The reply log of a stored run, which also keeps its budget.
+
+    Its totals cover the whole run, void and unfinished matches included.
+    """
 
     def __init__(
         self,

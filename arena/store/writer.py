@@ -27,7 +27,10 @@ _WRITE_FAILURES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
 class RunWriter(Run):
-    """Holds a lock that dies with its process, and uses WAL only while it is open."""
+    """A run, open for writing by this process alone.
+
+    It holds a lock that dies with its process, and uses WAL only while it is open.
+    """
 
     def __init__(self, folder: str | Path) -> None:
         folder = Path(folder).expanduser()
@@ -72,7 +75,7 @@ class RunWriter(Run):
             self._folder_lock.release()
 
     def set_room_aside(self) -> None:
-        """Keep some disk, so that replies already paid for can be stored when the rest is full."""
+        """Reserve disk space, so that replies already paid for can be stored on a full disk."""
         try:
             self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))
         except OSError as error:

@@ -9,10 +9,10 @@ from pydantic import Field
 
 import games
 from agents.registry import AgentSpec, parse_spec
-from arena import schedule
-from arena.entrants import Entrants, enter_all
+from arena.jobs import schedule
+from arena.jobs.conditions import Conditions
+from arena.jobs.entrants import Entrants, enter_all
 from arena.records import Fixture
-from arena.session import Conditions
 from arena.toml_file import read_toml
 from games import GameInfo, InputError
 from games.errors import unknown
@@ -23,7 +23,7 @@ MOST_AGENTS = 100
 
 
 class Settings(Conditions):
-    """docs/tournaments.md explains each key."""
+    """A tournament's settings. docs/tournaments.md explains each key."""
 
     deals: int = Field(100, ge=1, le=MOST_MATCHES)
     schedule: Literal["round-robin", "field", "adaptive"] = "round-robin"
@@ -32,17 +32,22 @@ class Settings(Conditions):
 
 @dataclass(frozen=True)
 class Plan:
+    """A checked tournament: its games, agents and settings, and the tables of each game."""
+
     games: list[GameInfo]
     agents: list[AgentSpec]
     settings: Settings
     tables: dict[str, list[schedule.Table]]
 
     def match_count(self, game: str) -> int:
-        """For an adaptive schedule, the most that it may play."""
+        """A game's number of matches. For an adaptive schedule, the most that it may play."""
         return self.settings.deals * sum(map(schedule.rotations, self.tables[game]))
 
     def in_order_of(self, entered: list[str]) -> "Plan":
-        """The same plan, with each seating at one table whatever the schedule or order of entry."""
+        """The same plan, with its tables turned to follow the order in which agents `entered`.
+
+        A seating then belongs to the same table, whatever the schedule or the agents' listing.
+        """
 
         def turned(table: schedule.Table) -> schedule.Table:
             turns = (table[n:] + table[:n] for n in range(len(table)))
@@ -56,7 +61,7 @@ class Plan:
         return replace(self, agents=agents, tables=tables)
 
     def fixtures(self, deals: Iterable[int]) -> Iterator[Fixture]:
-        """Deal by deal across the games, so that a budget that runs out has served them alike."""
+        """The matches, deal by deal across the games, so that a spent budget served all alike."""
         for deal in deals:
             for game, tables in self.tables.items():
                 yield from schedule.fixtures(game, tables, [deal], self.settings.seed)

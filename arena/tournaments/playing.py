@@ -4,11 +4,12 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import fmean
 
-from arena import schedule
-from arena.cast import Cast
+from arena.jobs import schedule
+from arena.jobs.agent_pool import AgentPool
+from arena.jobs.session import Session
+from arena.jobs.standing import Progress, Standing
 from arena.records import Fixture
-from arena.results import to_results, whole_deals
-from arena.session import Progress, Session, Standing
+from arena.standings.results import to_results, whole_deals
 from arena.store import Run, RunWriter
 from arena.tournaments.continuation import check_continues, enter_plan
 from arena.tournaments.plan import Plan
@@ -18,12 +19,12 @@ from ratings.results import duels
 
 
 def play_plan(plan: Plan, out: str | Path, progress: Progress | None = None) -> Standing:
-    with RunWriter(out) as run, Cast(plan.settings, list(plan.tables)) as cast:
+    with RunWriter(out) as run, AgentPool(plan.settings, list(plan.tables)) as agent_pool:
         check_continues(run, plan)
-        cast.enter(plan.agents)
+        agent_pool.add(plan.agents)
         plan = enter_plan(run, plan)
         planned = sum(map(plan.match_count, plan.tables))
-        session = Session(run, cast, plan.agents, plan.settings, planned, progress)
+        session = Session(run, agent_pool, plan.agents, plan.settings, planned, progress)
         if plan.settings.schedule == "adaptive":
             _race(session, plan)
         else:
@@ -33,7 +34,7 @@ def play_plan(plan: Plan, out: str | Path, progress: Progress | None = None) -> 
 
 
 def _race(session: Session, plan: Plan) -> None:
-    """Rounds for the open pairs. Results decide them, so a resumed run repeats them."""
+    """Play rounds for the unsettled pairs. Results pick the pairs, so a resumed run repeats."""
     settings, standing = plan.settings, session.standing
     names = [agent.name for agent in plan.agents]
     races = {game: Race(names, settings.tolerance) for game in plan.games}

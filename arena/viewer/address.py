@@ -1,4 +1,4 @@
-"""The address is the state: it names the run, and whatever a page has been told to show."""
+"""Reads and writes the page's URL, which holds the run and all that a page is to show."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -10,7 +10,7 @@ from arena.viewer.markup import Content, Node, el, label
 
 
 class BadLink(Exception):
-    """The address names something that is not there."""
+    """The error for an address that names something that is not there."""
 
 
 def href(page: str, /, **query: Any) -> str:
@@ -60,7 +60,7 @@ def choice(title: str, key: str, names: Iterable[str], required: bool = False) -
 
 
 def step_slider(title: str, key: str, steps: list[int]) -> int:
-    """One of `steps`. Until one is chosen it is the newest, and so keeps up with the run."""
+    """A slider over `steps`. Until one is chosen, it follows the run's newest."""
     if (chosen := number(key, steps[0], steps[-1])) not in (None, *steps):
         raise BadLink(f"This run has nothing at step {chosen}.")
     step = steps[-1] if chosen is None else chosen

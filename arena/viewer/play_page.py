@@ -12,11 +12,11 @@ from agents.local.options import SETTINGS_FILE
 from agents.local.settings import LocalModel
 from agents.registry import parse_spec
 from arena.records import Match
-from arena.reports.text import markdown_text
+from arena.safe_text import markdown_text
 from arena.viewer import boards
+from arena.viewer.human_match import HumanMatch
 from arena.viewer.markup import Node, el, label
 from arena.viewer.parts import folded, lineup, text_block
-from arena.viewer.sitting import Sitting
 from arena.viewer.surface import draw
 from games import GameInfo
 
@@ -36,26 +36,26 @@ def show(runs: Mapping[str, Path]) -> None:
     if start:
         folder = checkpoints.get(opponent)
         agent = _model(folder, folder.stat().st_mtime) if folder else parse_spec(opponent).build()
-        st.session_state["sitting"] = Sitting(game, seat, opponent, agent)
-    if (sitting := st.session_state.get("sitting")) is None:
+        st.session_state["human_match"] = HumanMatch(game, seat, opponent, agent)
+    if (human_match := st.session_state.get("human_match")) is None:
         draw("rules", _rules(game, opened=True))
         return
     table_side, own_side = st.columns([1.1, 1], gap="large")
     with st.spinner("The others are thinking"):
-        sitting.let_others_play()
-    decision = None if sitting.result else sitting.decision()
+        human_match.let_others_play()
+    decision = None if human_match.result else human_match.decision()
     with table_side:
         # A board for each turn, so that a late second click is no move in the next.
-        clicked = draw(f"table {sitting.moment}", _board(sitting, decision))
+        clicked = draw(f"table {human_match.turn_token}", _board(human_match, decision))
     if clicked and decision and clicked in decision.legal_moves:
-        sitting.play(sitting.moment, clicked, None)
+        human_match.play(human_match.turn_token, clicked, None)
         st.rerun()
     with own_side:
         if decision:
-            _ask(sitting, decision)
+            _ask(human_match, decision)
         else:
-            draw("ending", _ending(sitting.result, sitting.seat))
-        draw("rules", _rules(sitting.game, opened=False))
+            draw("ending", _ending(human_match.result, human_match.seat))
+        draw("rules", _rules(human_match.game, opened=False))
 
 
 @st.cache_data(show_spinner=False)
@@ -78,33 +78,37 @@ def _model(folder: Path, saved_at: float) -> Agent:
     return LocalModel.of_checkpoint(folder).build()
 
 
-def _board(sitting: Sitting, decision: Decision | None) -> Node | None:
-    if (view := sitting.view()) is None:
+def _board(human_match: HumanMatch, decision: Decision | None) -> Node | None:
+    if (view := human_match.view()) is None:
         return None
-    mover, legal = (sitting.seat, decision.legal_moves) if decision else (None, ())
-    return boards.draw(sitting.game.name, boards.Scene(view, sitting.names, mover, clickable=legal))
+    mover, legal = (human_match.seat, decision.legal_moves) if decision else (None, ())
+    return boards.draw(
+        human_match.game.name, boards.Scene(view, human_match.names, mover, clickable=legal)
+    )
 
 
-def _ask(sitting: Sitting, decision: Decision) -> None:
-    answers = el("p", f"Your opponent played {', '.join(sitting.answers)}.")
-    draw("turn", el(".panel", el("h3", "Your turn"), answers if sitting.answers else None))
-    moment = sitting.moment
+def _ask(human_match: HumanMatch, decision: Decision) -> None:
+    answers = el("p", f"Your opponent played {', '.join(human_match.answers)}.")
+    draw("turn", el(".panel", el("h3", "Your turn"), answers if human_match.answers else None))
+    turn_token = human_match.turn_token
 
     def play(move: str | None = None) -> None:
-        move = move or st.session_state.get(f"move {moment}")
-        sitting.play(moment, move, st.session_state.get(f"message {moment}"))
+        move = move or st.session_state.get(f"move {turn_token}")
+        human_match.play(turn_token, move, st.session_state.get(f"message {turn_token}"))
 
     if decision.talk:
-        st.text_input("Say", key=f"message {moment}", placeholder="Nothing", max_chars=400)
+        st.text_input("Say", key=f"message {turn_token}", placeholder="Nothing", max_chars=400)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         if not decision.needs_move:
             st.button("Speak", on_click=play)
         elif len(decision.legal_moves) > _MOST_BUTTONS:
-            st.selectbox("Move", decision.legal_moves, key=f"move {moment}")
+            st.selectbox("Move", decision.legal_moves, key=f"move {turn_token}")
             st.button("Play it", on_click=play)
         else:
             for move in decision.legal_moves:
-                st.button(markdown_text(move), key=f"{move} {moment}", on_click=partial(play, move))
+                st.button(
+                    markdown_text(move), key=f"{move} {turn_token}", on_click=partial(play, move)
+                )
     draw("text", folded("As a model reads it", text_block(decision.text)))
 
 

@@ -1,0 +1,130 @@
+"""The matches in flight in one process, and the synchronous agents that play them.
+
+A pool advances in rounds. In each, its agents answer one batch each in a fixed order, so that
+their batches repeat from run to run. Requests to async agents go back to the runner.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from agents import Agent, Reply
+from arena.engine.agent_calls import ask_batch, call_end_hooks, call_start_hooks
+from arena.engine.referee import Limits, Referee
+from arena.engine.requests import Answer, ReplyLog, Request
+from arena.records import Fixture, Match
+
+
+@dataclass(slots=True)
+class RoundInput:
+    """What the runner gives a pool for one round, by each match's position in the schedule."""
+
+    new_matches: dict[int, Fixture] = field(default_factory=dict)
+    recalled: dict[int, dict[str, Reply]] = field(default_factory=dict)
+    """The replies that a new match was given before its run stopped, by their requests' keys."""
+    answers: dict[int, Answer] = field(default_factory=dict)
+    """What async agents have answered since the last round."""
+
+
+@dataclass(slots=True)
+class RoundResult:
+    """What a pool gives back after one round."""
+
+    ended: dict[int, Match] = field(default_factory=dict)
+    requests: list[Request] = field(default_factory=list)
+    """The decisions that wait for an async agent."""
+    has_work: bool = False
+    """Whether another round would get further even with an empty input."""
+
+
+class PoolLost(Exception):
+    """A pool's process has died, and its matches with it."""
+
+
+class MatchPool(Protocol):
+    """A set of matches in flight, in this process or on a worker."""
+
+    def start_round(self, given: RoundInput) -> Callable[[], RoundResult]:
+        """Returns the function that waits for the round's end."""
+
+
+class LocalMatchPool:
+    """A match pool in this process, with a referee for each of its matches."""
+
+    def __init__(self, agents: Mapping[str, Agent], limits: Limits, reply_log: ReplyLog) -> None:
+        self._agents = agents
+        self._limits = limits
+        self._reply_log = reply_log
+        self._referees: dict[int, Referee] = {}
+        self._recalled: dict[int, dict[str, Reply]] = {}
+        self._waiting: dict[str, list[Request]] = {name: [] for name in agents}
+        self._paid_agents: set[str] = set()
+        """Those that have reported usage. Only they stop when the budget is spent."""
+        self._result = RoundResult()
+
+    def start_round(self, given: RoundInput) -> Callable[[], RoundResult]:
+        """Plays the whole round at once, so the function that it returns never waits."""
+        result = self._result = RoundResult()
+        self._recalled |= given.recalled
+        for position, answer in given.answers.items():
+            self._apply(position, answer)
+        for position, fixture in given.new_matches.items():
+            self._begin(position, fixture)
+        for name in self._waiting:
+            if self._can_ask(name):
+                self._play_batch(name)
+        result.has_work = any(self._can_ask(name) for name in self._waiting)
+        return lambda: result
+
+    def _begin(self, position: int, fixture: Fixture) -> None:
+        referee = self._referees[position] = Referee(fixture, self._limits)
+        if failure := call_start_hooks(self._agents, fixture):
+            referee.void(*failure)
+        self._route(position)
+
+    def _can_ask(self, name: str) -> bool:
+        if not self._waiting[name]:
+            return False
+        return name not in self._paid_agents or not self._reply_log.exhausted()
+
+    def _play_batch(self, name: str) -> None:
+        """Ask an agent for as many of its waiting decisions as it takes, the oldest first."""
+        agent = self._agents[name]
+        waiting = sorted(self._waiting[name], key=lambda request: request.position)
+        size = getattr(agent, "batch_size", len(waiting))
+        batch = waiting[:size]
+        self._waiting[name] = waiting[size:]
+        answers = ask_batch(agent, batch, self._reply_log, self._renew)
+        if any(isinstance(answer, Reply) and answer.usage for answer in answers):
+            self._paid_agents.add(name)
+        for request, answer in zip(batch, answers, strict=True):
+            self._apply(request.position, answer)
+
+    def _renew(self, request: Request) -> Request:
+        return replace(request, decision=self._referees[request.position].decision())
+
+    def _apply(self, position: int, answer: Answer) -> None:
+        referee = self._referees[position]
+        if isinstance(answer, Exception):
+            referee.void(answer, referee.seat)
+        else:
+            referee.submit(answer)
+        self._route(position)
+
+    def _route(self, position: int) -> None:
+        """Queue a match for its next agent, after any recalled replies, or report its end."""
+        referee = self._referees[position]
+        recalled = self._recalled.get(position)
+        while (match := referee.result) is None:
+            request = Request(referee.agent, referee.decision(), position, referee.turn_and_attempt)
+            if recalled and request.key in recalled:
+                referee.submit(recalled[request.key])
+                continue
+            if request.agent in self._waiting:
+                self._waiting[request.agent].append(request)
+            else:
+                self._result.requests.append(request)
+            return
+        del self._referees[position]
+        self._recalled.pop(position, None)
+        self._result.ended[position] = call_end_hooks(self._agents, match)

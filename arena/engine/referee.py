@@ -1,0 +1,238 @@
+"""One match in progress: it asks for each decision, applies the reply and keeps the record."""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from random import Random
+from typing import Any
+
+import games
+from agents import Attempt, ContextOverflow, Decision, Reply, ServerFault
+from arena.engine.judging import forfeit_returns, judge
+from arena.records import Fault, Fixture, Match, Outcome, Turn
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """The limits on retries and turns within one match."""
+
+    retries: int = 1
+    """How often a refused reply is asked for again before the seat forfeits."""
+    max_turns: int = 10_000
+    """A match is truncated after this many turns."""
+
+
+def action_for(info: dict[str, Any], move: str | None, message: str | None) -> Any:
+    """What `env.step` takes for a turn's move and message."""
+    if move is None:
+        return message
+    action = info["moves"][move]
+    return (action, message) if message else action
+
+
+def remove_finished_seat(env: Any) -> None:
+    """Take the last step of a seat whose match is over."""
+    agent = env.agent_selection
+    env.step(None)
+    if agent in env.agents:
+        raise ValueError(f"step(None) must remove {agent}; call self._was_dead_step(action)")
+
+
+def voided(match: Match, error: BaseException, offender: int | None = None) -> Match:
+    """The match without a result. One that is void already keeps its first reason."""
+    if match.fault:
+        return match
+    fault: Fault = "error"
+    if isinstance(error, ServerFault):
+        fault = "server"
+    elif isinstance(error, ContextOverflow):
+        fault = "context"
+    reason = f"{type(error).__name__}: {error}"[:1000]
+    return replace(match, outcome="void", returns=(), offender=offender, fault=fault, reason=reason)
+
+
+def _check_turn(text: object, info: dict[str, Any]) -> None:
+    """Refuse a turn that a user's game has described wrongly."""
+    moves, view = info.get("moves"), info.get("view")
+    if not (isinstance(moves, dict) and all(isinstance(name, str) for name in moves)):
+        raise TypeError('the game\'s info needs "moves": a dict from names to actions')
+    if not isinstance(text, str) or not (view is None or isinstance(view, dict)):
+        raise TypeError('the game\'s "text" must be a string, and its "view" a dict')
+    if not moves and not info.get("talk"):
+        raise ValueError("the game lists no legal move for the seat to move")
+
+
+class Referee:
+    """One match in progress: it steps the environment, judges replies and builds the record.
+
+    Either `result` is set or `decision()` is waiting. Any exception voids this match only.
+    """
+
+    def __init__(self, fixture: Fixture, limits: Limits) -> None:
+        self.fixture = fixture
+        self.id = fixture.id
+        self.result: Match | None = None
+        self._limits = limits
+        self._game = games.info(fixture.game)
+        self._turns: list[Turn] = []
+        self._turn_rewards: list[float] = []
+        self._latest_turn: dict[int, int] = {}
+        """By seat, the number of the turn to which its next reward is credited."""
+        self._attempts: tuple[Attempt, ...] = ()
+        """The replies so far to the turn that is waiting."""
+        self._returns = [0.0] * len(fixture.seats)
+        self.roles = [f"player {seat + 1}" for seat in range(len(fixture.seats))]
+        self._sides: list[str | None] = [None] * len(fixture.seats)
+        try:
+            self._begin()
+        except Exception as error:
+            self.void(error)
+
+    @property
+    def agent(self) -> str:
+        return self.fixture.seats[self.seat]
+
+    @property
+    def turn_and_attempt(self) -> tuple[int, int]:
+        """The numbers of the waiting turn and attempt."""
+        return len(self._turns), len(self._attempts)
+
+    def decision(self) -> Decision:
+        """What the seat to move is asked, each time with a generator that nothing has used."""
+        fixture, info = self.fixture, self._info
+        moves = info["moves"] or {games.SILENCE: 0}
+        # No name enters the seed, so that renaming an agent changes none of its moves.
+        turn, attempt = len(self._turns), len(self._attempts)
+        stream = (fixture.seed, fixture.rotation, fixture.rollout, self.seat, turn, attempt)
+        self._decision = Decision(
+            match_id=self.id,
+            game=fixture.game,
+            seat=self.seat,
+            role=self.roles[self.seat],
+            rules=self._game.rules,
+            text=self._text,
+            legal_moves=tuple(moves),
+            actions=tuple(moves.values()),
+            view=info.get("view") or {},
+            rng=Random(repr(stream + fixture.stream + fixture.prefix)),
+            talk=bool(info.get("talk")),
+            refused=self._attempts,
+            copy_state=self._copy_state,
+        )
+        return self._decision
+
+    def submit(self, reply: Reply) -> None:
+        """Answer the last `decision()`. A refused reply is asked for again, or forfeits."""
+        decision = self._decision
+        verdict = judge(reply, decision)
+        self._attempts += (Attempt(reply, verdict.problem),)
+        if verdict.problem and len(self._attempts) <= self._limits.retries:
+            return
+        self._record_turn(decision.legal_moves, verdict.move, verdict.message)
+        if verdict.problem:
+            self._forfeit(verdict.problem)
+            return
+        try:
+            self._step(verdict.move, verdict.message)
+            if self.result is None and len(self._turns) >= self._limits.max_turns:
+                self._end("truncated")
+        except Exception as error:
+            self.void(error)
+
+    def void(self, error: BaseException, offender: int | None = None) -> Match:
+        """End the match without a result, because of `error`."""
+        if self._attempts:
+            self._record_turn(tuple(self._info["moves"]), None, None)
+        match = self.result or self._end("void")
+        self.result = voided(match, error, offender)
+        return self.result
+
+    def _forfeit(self, problem: str) -> None:
+        returns = forfeit_returns(self._game, self._sides, self.seat, self._returns)
+        self._pay([after - now for after, now in zip(returns, self._returns, strict=True)])
+        self._returns = returns  # The sums in `_pay` may be off by a rounding error.
+        self._end("forfeit", offender=self.seat, reason=problem)
+
+    def _begin(self) -> None:
+        """Deal, note each seat's role and side, and play the fixture's prefix."""
+        env = self._env = games.make(self.fixture.game)
+        env.reset(seed=self.fixture.seed)
+        self._seats = {agent: seat for seat, agent in enumerate(env.possible_agents)}
+        self._copy_state = None
+        if self._game.perfect_information:  # In any other game, the state would give secrets away.
+            self._copy_state = getattr(env, "copy_state", None) or partial(copy.deepcopy, env)
+        for agent, info in env.infos.items():
+            seat = self._seats[agent]
+            self.roles[seat] = str(info.get("role") or self.roles[seat])
+            self._sides[seat] = None if info.get("side") is None else str(info["side"])
+        self._truncated = False
+        self._advance()
+        for move in self.fixture.prefix:
+            self._step(move, None)
+
+    def _step(self, move: str | None, message: str | None) -> None:
+        self._env.step(action_for(self._info, move, message))
+        rewards = self._env.rewards
+        if any(rewards.values()):
+            self._pay([float(rewards.get(agent, 0)) for agent in self._seats])
+        self._advance()
+
+    def _pay(self, rewards: list[float]) -> None:
+        """Add each seat's reward to its return, and to its latest turn."""
+        for seat, reward in enumerate(rewards):
+            if not math.isfinite(reward):
+                raise ValueError(f"the game paid a reward of {reward}")
+            self._returns[seat] += reward
+            if seat in self._latest_turn:
+                self._turn_rewards[self._latest_turn[seat]] += reward
+
+    def _advance(self) -> None:
+        """Move on to the next seat that has to decide."""
+        env = self._env
+        while env.agents:
+            agent = env.agent_selection
+            if not (env.terminations[agent] or env.truncations[agent]):
+                observation, *_, self._info = env.last()
+                self.seat: int = self._seats[agent]
+                self._text: str = observation["text"]
+                _check_turn(self._text, self._info)
+                return
+            self._truncated |= bool(env.truncations[agent])
+            remove_finished_seat(env)
+        self._end("truncated" if self._truncated else "finished")
+
+    def _record_turn(self, legal: tuple[str, ...], move: str | None, message: str | None) -> None:
+        self._latest_turn[self.seat] = len(self._turns)
+        self._turns.append(Turn(self.seat, self._text, legal, self._attempts, move, message))
+        self._turn_rewards.append(0.0)
+        self._attempts = ()
+
+    def _end(
+        self,
+        outcome: Outcome,
+        offender: int | None = None,
+        reason: str | None = None,
+    ) -> Match:
+        fixture = self.fixture
+        turns = [
+            replace(turn, reward=reward) if reward else turn
+            for turn, reward in zip(self._turns, self._turn_rewards, strict=True)
+        ]
+        self.result = Match(
+            fixture.game,
+            fixture.deal,
+            fixture.seed,
+            fixture.seats,
+            fixture.rotation,
+            fixture.rollout,
+            fixture.prefix,
+            outcome=outcome,
+            returns=tuple(self._returns),
+            roles=tuple(self.roles),
+            sides=tuple(self._sides),
+            turns=tuple(turns),
+            offender=offender,
+            reason=reason,
+        )
+        return self.result

@@ -1,0 +1,54 @@
+"""A request to an agent, and the log in which paid replies are kept."""
+
+import copy
+from dataclasses import dataclass, replace
+
+from agents import Decision, Reply, Usage
+from arena.records import digest
+
+Answer = Reply | Exception
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A decision on its way to an agent."""
+
+    agent: str
+    decision: Decision
+    position: int
+    """Its match's place in the schedule."""
+    turn_and_attempt: tuple[int, int] = (0, 0)
+
+    @property
+    def key(self) -> str:
+        """Tells this request from the others of its match."""
+        # The text is in it, since an unseeded opponent may lead a resumed match elsewhere.
+        return digest(self.turn_and_attempt, self.decision.text, self.decision.legal_moves)
+
+    def copy(self) -> "Request":
+        """A copy with its own generator, so that a failed try leaves this one's unused."""
+        return replace(self, decision=replace(self.decision, rng=copy.copy(self.decision.rng)))
+
+
+class ReplyLog:
+    """Where paid replies are recorded, and what says whether the budget is spent.
+
+    This base class remembers nothing and allows everything. A run's `Journal` keeps them on disk.
+    """
+
+    def recall(self, match_id: str) -> dict[str, Reply]:
+        """The replies that an unfinished match has had before, by their requests' keys."""
+        return {}
+
+    def record(self, request: Request, reply: Reply) -> None:
+        """Called on arrival, from any thread, with each reply that reports its usage."""
+
+    def charge(self, request: Request, usage: Usage) -> None:
+        """Count a try that was billed but gave no reply."""
+        # No attempt has this number, so `recall` never offers it as a reply.
+        turn, _ = request.turn_and_attempt
+        self.record(replace(request, turn_and_attempt=(turn, -1)), Reply(usage=usage))
+
+    def exhausted(self) -> bool:
+        """Whether the budget is spent."""
+        return False

@@ -1,0 +1,86 @@
+"""The agents of one job, built where they play: in this process, or on Ray's workers."""
+
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from agents import Agent
+from agents.registry import AgentSpec
+from arena.cluster.placement import Placement
+from arena.engine.referee import Limits
+from arena.engine.requests import ReplyLog
+from arena.engine.runner import IN_FLIGHT, play_matches
+from arena.records import Fixture, Match
+from games import InputError
+
+if TYPE_CHECKING:
+    from arena.cluster.worker_pool import WorkerPool
+
+
+class AgentPool:
+    """A job's agents by name. Each is built once, and plays through any number of `play` calls."""
+
+    def __init__(self, placement: Placement, games: Sequence[str], other_actors: int = 0) -> None:
+        """`other_actors` is how many more of Ray's processes will want a share of this machine."""
+        self.placement = placement
+        self.agents: dict[str, Agent] = {}
+        """Those in this process: every agent without workers, and with them the async ones."""
+        self._games = games
+        self._other_actors = other_actors
+        self._kinds: dict[str, str] = {}
+        self._on_workers: dict[str, AgentSpec] = {}
+        self._temporary: set[str] = set()
+        self._workers: WorkerPool | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._workers:
+            self._workers.close()
+
+    def add(self, specs: Iterable[AgentSpec]) -> None:
+        for spec in specs:
+            if not self.placement.uses_workers or spec.settings.is_async:
+                self._build_here(spec)
+            elif spec.settings.needs_terminal:
+                raise InputError(f"{spec.name} needs this terminal, so it cannot play on workers")
+            else:
+                self._on_workers[spec.name] = spec
+
+    def set_temporary(self, specs: Sequence[AgentSpec]) -> None:
+        """Add these, and drop those of the last call. One that is in both is not built again."""
+        self.add(specs)
+        names = {spec.name for spec in specs}
+        for name in self._temporary - names:
+            self.agents.pop(name, None)
+            self._on_workers.pop(name, None)
+        self._temporary = names
+
+    def play(
+        self,
+        fixtures: Iterable[Fixture],
+        limits: Limits,
+        reply_log: ReplyLog | None = None,
+        in_flight: int = IN_FLIGHT,
+        updates: Mapping[str, Any] | None = None,
+    ) -> Generator[list[Match], None, None]:
+        """Yield matches as they end.
+
+        `updates` go to the `update` method of every worker's copy of the agents named.
+        """
+        reply_log = reply_log or ReplyLog()
+        if not self.placement.uses_workers:
+            return play_matches(fixtures, self.agents, limits, reply_log, in_flight)
+        if self._workers is None:
+            from arena.cluster.worker_pool import WorkerPool
+
+            self._workers = WorkerPool(self.placement, self._games, self._other_actors)
+        specs = list(self._on_workers.values())
+        pools = self._workers.open_pools(specs, updates or {}, limits, reply_log)
+        return play_matches(fixtures, self.agents, limits, reply_log, in_flight, pools)
+
+    def _build_here(self, spec: AgentSpec) -> None:
+        # The kind counts too: the policy in training has a checkpoint's name while it is evaluated.
+        if spec.name not in self.agents or self._kinds[spec.name] != spec.kind:
+            self.agents[spec.name] = spec.build()
+            self._kinds[spec.name] = spec.kind
