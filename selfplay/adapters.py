@@ -19,7 +19,7 @@ def add_adapters(network: Any, recipe: Recipe, roles: int) -> Any:
     lora = peft.LoraConfig(
         r=recipe.lora_rank,
         lora_alpha=recipe.lora_alpha,
-        target_modules="all-linear",
+        target_modules=list(recipe.lora_modules) or "all-linear",
         exclude_modules=excluded,
         task_type="CAUSAL_LM",
     )

@@ -143,7 +143,10 @@ def _regularised(
         bonus = entropy_weight * entropy - scores.penalty(recipe.kl_weight)
         if scores.anchor_kl is not None:
             bonus = bonus - recipe.anchor_weight * scores.anchor_kl
-        return -(gain(seen, scores.log_p) + seen.turns * bonus) * weight / total
+        gained = gain(seen, scores.log_p) + seen.turns * bonus
+        if recipe.prior_turns and seen.moves:
+            gained = gained + recipe.prior_turns * scores.log_p.mean()
+        return -gained * weight / total
 
     by_move = recipe.mode == "reply" and recipe.entropy_over == "moves"
     surprises = move_surprises(batch) if by_move else [None] * len(batch)

@@ -26,8 +26,6 @@ from selfplay.recipe import Recipe
 Expected = tuple[str, str, tuple[str, ...]]
 """A game's rules, a turn's text and its legal moves."""
 
-_ADAPTED_PROMPT_TOKENS = int(__import__("os").environ.get("LEAD", 2))
-"""An answer adapter acts on so many tokens at the end of the prompt. Each adds to a step's work."""
 _AGENT_OPTIONS = {
     "model", "mode", "system", "template_args", "temperature", "max_tokens", "batch_size",
     "device", "dtype",
@@ -53,9 +51,7 @@ class Policy:
         self.adapted = add_adapters(network, recipe, len(roles)) if recipe.lora_rank else None
         self._invocation: Tokens = ()
         if self.adapted and recipe.adapter == "answer":
-            self._invocation = self.model.prompt_ending(
-                _ADAPTED_PROMPT_TOKENS, recipe.system, at_answer=recipe.mode == "choose"
-            )
+            self._invocation = self._invocation_tokens()
         if self._invocation or (self.adapted and recipe.prompt_cache_mb):
             self.model.use_prompt_cache(self._invocation, recipe.prompt_cache_mb or PROMPT_CACHE_MB)
         named = network.named_parameters()
@@ -121,7 +117,15 @@ class Policy:
                 config.alora_invocation_tokens = list(self._invocation)
                 config.save_pretrained(file.parent)
             (folder / "README.md").unlink(missing_ok=True)  # An empty model card.
-        self.settings.remember(folder)
+        # A whitened adapter reads differences in its input that a lower precision rounds away.
+        self.settings.remember(folder, with_dtype=bool(self.adapted and self.recipe.whitening))
+
+    def _invocation_tokens(self) -> Tokens:
+        """As few of the prompt's last tokens as will not come up again in an answer."""
+        chooses = self.recipe.mode == "choose"
+        ending = self.model.prompt_ending(2, self.recipe.system, at_answer=chooses)
+        ends_line = "\n" in self.model.tokenizer.decode(ending[-1])
+        return ending[-1:] if chooses and ends_line else ending
 
     def member(self, role: str | None) -> ModeAgent:
         return self._agent.member(role or "") if isinstance(self._agent, RoleAgent) else self._agent

@@ -84,6 +84,7 @@ class Recipe(Placement):
     kl_weight: float = Field(0.0, ge=0)
     anchor_weight: float = Field(0.0, ge=0)
     anchor_rate: float = Field(0.1, gt=0, le=1)
+    prior_turns: float = Field(0.0, ge=0)
     visit_power: float = Field(1.0, ge=0, le=1)
     average_over: Literal["turns", "tokens"] = "turns"
     ratio: Literal["token", "turn"] = "token"
@@ -99,6 +100,7 @@ class Recipe(Placement):
     lora_rank: int = Field(16, ge=0)
     lora_alpha: float = Field(32, gt=0)
     lora_layers: int | None = Field(None, ge=1)
+    lora_modules: Names = ()
     adapter_per_role: bool = False
     updates_per_step: int = Field(3, ge=1)
     minibatch_prompts: int | None = Field(None, ge=1)
@@ -191,10 +193,8 @@ def load_recipe(source: str | Path, overrides: Mapping[str, Any]) -> Recipe:
             raise unknown("recipe", str(source), recipes())
         path = _SHIPPED / f"{source}.toml"
     keys = read_toml(path)
-    if not isinstance(for_replies := keys.pop("reply", {}), dict):
-        raise InputError(f"recipe {source}: reply must be a table of the keys for reply mode")
-    if {**keys, **overrides}.get("mode") == "reply":
-        keys |= for_replies
+    for key, by_value in keys.pop("when", {}).items():
+        keys |= by_value.get(str({**keys, **overrides}.get(key)), {})
     if "games" not in {**keys, **overrides}:
         raise InputError(f"recipe {source} names no game; give one with --game, or as `games`")
     recipe = validate(Recipe, {**keys, **overrides}, f"recipe {source}")

@@ -22,7 +22,7 @@ from selfplay.recipe import Recipe
 Example = tuple[str, str, Turn]
 """A game's rules, a role and a turn."""
 
-_TURNS_TO_WHITEN = int(__import__("os").environ.get("WT", 256))
+_TURNS_TO_WHITEN = 1024
 
 
 def read_examples(recipe: Recipe, matches: int) -> list[Example]:
@@ -47,7 +47,9 @@ def read_examples(recipe: Recipe, matches: int) -> list[Example]:
 
 def warm_up(learner: Learner, examples: list[Example]) -> None:
     recipe, rng = learner.recipe, Random(learner.recipe.seed)
-    plain = recipe.model_copy(update={"kl_weight": 0.0, "average_over": "tokens", "visit_power": 1})
+    plain = recipe.model_copy(
+        update={"kl_weight": 0.0, "average_over": "tokens", "visit_power": 1, "prior_turns": 0}
+    )
     for _ in range(recipe.warm_start_updates if examples else 0):
         drawn = rng.choices(examples, k=recipe.warm_start_turns)
         batch = [_experience(learner.policy, *example) for example in drawn]

@@ -3,6 +3,7 @@
 What all prompts share dominates a layer's input, so a plain adapter learns "always bet" long
 before "bet with the king". Whitening shrinks each direction of the input, with singular value s,
 by `sqrt(r / (s^2 + r))`, where `r = damping * sum(s^2)`, and then restores the total energy.
+Directions that never occur are dropped: they would get the largest factor, with no use for it.
 
 With W for that symmetric map, the down matrix is `A W` and the optimiser trains `A`. Only the
 product is ever stored, so the model and its checkpoints are an ordinary adapter's.
@@ -19,11 +20,12 @@ from torch import Tensor
 
 from selfplay.policy import Policy
 
-_MOST_INPUTS = 2048
-_NEGLIGIBLE_SHRINKING = 0.01
+_MOST_INPUTS = 8192
+_ROUNDING = 1e-13
+"""A direction with less than this share of the energy holds only rounding errors."""
 
-Map = dict[str, Any]
-"""W as its `directions`, the share that is `removed` from each, and the `gain` on the rest."""
+Map = dict[str, Tensor]
+"""W as its `directions`, and the `factors` that it stretches them by."""
 
 
 class Whitening:
@@ -36,6 +38,8 @@ class Whitening:
     @torch.no_grad()
     def fit(self, run_model: Callable[[], object], damping: float) -> None:
         """Whiten the inputs that the adapters get during `run_model`. They must be untrained."""
+        # Differences below the model's precision are noise.
+        damping = max(damping, torch.finfo(self._policy.model.network.dtype).eps ** 2)
         positions = {weight: at for at, weight in enumerate(self._policy.weights)}
         inputs: dict[int, list[Tensor]] = defaultdict(list)
 
@@ -69,7 +73,7 @@ class Whitening:
 
 
 def whitening_map(inputs: Tensor, damping: float) -> Map:
-    rows = inputs.float()
+    rows = inputs.double()  # The energies span a dozen powers of ten.
     if len(rows) < rows.shape[1]:
         _, singular, directions = torch.linalg.svd(rows, full_matrices=False)
         energies = singular.square()
@@ -79,11 +83,11 @@ def whitening_map(inputs: Tensor, damping: float) -> Map:
     floor = damping * energies.sum()
     kept = (floor / (energies + floor)).sqrt()
     gain = (energies.sum() / (energies * kept.square()).sum()).sqrt()
-    shrunk = kept < 1 - _NEGLIGIBLE_SHRINKING
-    return {"directions": directions[shrunk], "removed": 1 - kept[shrunk], "gain": gain.item()}
+    occurs = energies > _ROUNDING * energies.sum()
+    return {"directions": directions[occurs].float(), "factors": (gain * kept)[occurs].float()}
 
 
 def whiten(rows: Any, whitening: Map) -> Tensor:
     """`rows @ W`."""
-    directions, removed = whitening["directions"].to(rows), whitening["removed"].to(rows)
-    return whitening["gain"] * (rows - (rows @ directions.T * removed) @ directions)
+    directions, factors = whitening["directions"].to(rows), whitening["factors"].to(rows)
+    return (rows @ directions.T * factors) @ directions

@@ -14,7 +14,7 @@ SETTINGS_FILE = "arena_agent.json"
 PROMPT_CACHE_MB = 6144
 ADAPTER_FILE = "adapter_config.json"
 INVOCATION, _BASE = "alora_invocation_tokens", "base_model_name_or_path"
-_REMEMBERED = {"mode", "system", "chat_template", "template_args", "max_tokens", "roles"}
+_REMEMBERED = {"mode", "system", "chat_template", "template_args", "max_tokens", "roles", "dtype"}
 
 Precision = Literal["auto", "float32", "bfloat16"]
 
@@ -88,9 +88,10 @@ class LocalOptions(ModelSettings):
     def files(self) -> list[str]:
         return [path for path in (self.model, self.base) if locate(path).is_dir()]
 
-    def remember(self, folder: Path) -> None:
+    def remember(self, folder: Path, with_dtype: bool = False) -> None:
         """Write the mode and prompt settings beside a checkpoint's weights."""
-        settings = self.model_dump_json(include=_REMEMBERED, indent=2)
+        keys = _REMEMBERED if with_dtype else _REMEMBERED - {"dtype"}
+        settings = self.model_dump_json(include=keys, indent=2)
         (folder / SETTINGS_FILE).write_text(settings, encoding="utf-8")
 
     def as_writer(self, least_tokens: int) -> Self:
