@@ -28,11 +28,11 @@ from arena.records import Turn
 from benchmarks.plain_transformers import BATCH, Plain
 from selfplay import trainer
 from selfplay.experience import gather
-from selfplay.learner import Learner
+from selfplay.learning.learner import Learner
 from selfplay.objectives import reinforce
-from selfplay.policy import Policy
+from selfplay.learning.policy import Policy
 from selfplay.recipe import Recipe
-from selfplay.trajectories import Trajectory, trajectories
+from selfplay.estimators.trajectories import Trajectory, trajectories
 from tests.support import REAL_MODEL, first_decision, self_play
 
 NEW_TOKENS, SAMPLED_TURNS = 32, 32

@@ -1,7 +1,21 @@
 from .api import evolve, train
-from .merging import export
-from .recipe import recipes
-from .trajectories import Trajectory
-from .transferring import transfer
+from .estimators.rewards import Reward
+from .estimators.trajectories import Trajectory
+from .evaluation.transferring import transfer
+from .learning.merging import export
+from .objectives.objective import Loss, Objective
+from .recipe_files import recipes
+from .rollouts.samplers import Sampler
 
-__all__ = ["Trajectory", "evolve", "export", "recipes", "train", "transfer"]
+__all__ = [
+    "Loss",
+    "Objective",
+    "Reward",
+    "Sampler",
+    "Trajectory",
+    "evolve",
+    "export",
+    "recipes",
+    "train",
+    "transfer",
+]

@@ -9,7 +9,7 @@ from arena.jobs.standing import Progress
 from selfplay.evolution.loop import run_evolution, stored_memory
 from selfplay.evolution.plan import make_plan
 from selfplay.evolution.result import Evolved
-from selfplay.recipe import load_recipe
+from selfplay.recipe_files import load_recipe
 
 
 def train(

@@ -41,15 +41,16 @@ def train(
     given = flags.given(locals())
     from arena.reports.progress import Meter
     from arena.reports.terminal import say
-    from selfplay.recipe import Recipe, load_recipe, parse_overrides
+    from selfplay.recipe import Recipe
+    from selfplay.recipe_files import load_recipe, parse_overrides
 
     overrides = parse_overrides(assignments or []) | {
         k: v for k, v in given.items() if k in Recipe.model_fields
     }
     settings = load_recipe(recipe, overrides)
     folder = out or Path("runs", Path(recipe).stem)
+    from selfplay.evaluation.metrics import ProgressLine
     from selfplay.trainer import run_training
-    from selfplay.watching import ProgressLine
 
     line = ProgressLine()
     with Meter("steps") as meter:

@@ -1,189 +1,180 @@
 """The training loop: play, estimate advantages, fit, and now and then evaluate and save."""
 
 import gc
-import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from agents.registry import AgentSpec
+from arena.cluster.placement import Placement
 from arena.jobs.agent_pool import AgentPool
+from arena.records import digest
 from arena.store import RunWriter
-from games import InputError, Stopped
-from games.errors import unknown
-from selfplay import checkpoints
-from selfplay.advantages import refine, spread_out
-from selfplay.estimators import find_estimator
-from selfplay.evaluation import Evaluation
-from selfplay.experience import gather
-from selfplay.learner import Learner
-from selfplay.objectives import OBJECTIVES
-from selfplay.overlap import Pipeline, bring_up_to_date
-from selfplay.policy import Policy
+from games import Stopped
+from selfplay import run_setup
+from selfplay.estimators.advantages import AdvantageOptions, by_turn
+from selfplay.estimators.rewards import add_rewards
+from selfplay.estimators.trajectories import trajectories
+from selfplay.evaluation.checkpoint_matches import Evaluation
+from selfplay.evaluation.metrics import MetricLog, advantages_by_match, describe_play
+from selfplay.evaluation.options import EvaluationOptions
+from selfplay.learning import checkpoints, warm_start
+from selfplay.learning.learner import Learner
+from selfplay.learning.options import LearnerOptions, PolicyOptions, WarmStartOptions
+from selfplay.learning.policy import Policy
+from selfplay.objectives.experience import Experience
+from selfplay.objectives.objective import checked_losses
+from selfplay.parts import Metrics
 from selfplay.recipe import Recipe
-from selfplay.rollouts import Rollouts
-from selfplay.step_size import StepSize
-from selfplay.survey import random_matches, return_deviations
-from selfplay.trajectories import LEARNER, trajectories
-from selfplay.values import ValueHead
-from selfplay.warm_start import read_examples, warm_up, whiten
-from selfplay.watching import Watcher, advantages_by_match, describe_play
+from selfplay.rollouts.deals import Deals
+from selfplay.rollouts.options import RolloutOptions
+from selfplay.rollouts.step_matches import Rollouts
+from selfplay.rollouts.step_size import StepSize
+from selfplay.rollouts.survey import random_matches, return_deviation
 
-Progress = Callable[[int, int, dict[str, float]], None]
+Progress = Callable[[int, int, Metrics], None]
 """Called with the step just done, the number of steps and that step's metrics."""
 
-_FREQUENT = 8
 
-
-def run_training(recipe: Recipe, out: Path, progress: Progress) -> dict[str, float]:
+def run_training(recipe: Recipe, out: Path, progress: Progress) -> Metrics:
     """Train, or continue the run in `out`. Returns the last value of every metric."""
-    trainer = _Trainer(recipe)
-    with RunWriter(out) as run, trainer.agent_pool, closing(trainer.pipeline), _rare_collections():
-        try:
+    trainer = Trainer(recipe)
+    with RunWriter(out) as run, trainer.agent_pool, closing(trainer.rollouts):
+        with _advice_when_out_of_memory(), _rare_garbage_collection():
             trainer.train(run, progress)
-        except (RuntimeError, MemoryError) as error:
-            if not _is_out_of_memory(error):
-                raise
-            raise Stopped(
-                "out of memory. The last checkpoint is kept; continue with a lower batch_tokens or "
-                "batch_size, or with gradient_checkpointing=true."
-            ) from error
         return {name: curve[max(curve)] for name, curve in run.metrics().items()}
 
 
-class _Trainer:
+class Trainer:
+    """The parts of a recipe, and the loop that runs them. Making one loads no policy yet."""
+
     def __init__(self, recipe: Recipe) -> None:
-        if recipe.objective not in OBJECTIVES:
-            raise unknown("objective", recipe.objective, OBJECTIVES)
-        self.recipe, self.estimator = recipe, find_estimator(recipe)
-        self.rollouts, self.evaluation = Rollouts(recipe), Evaluation(recipe)
-        played = [game.spec for game in self.evaluation.games]
-        self.agent_pool = AgentPool(
-            recipe, played, other_actors=recipe.learners * (recipe.learners > 1)
-        )
-        self.others = _distinct([*self.evaluation.entrants, *self.rollouts.entrants])
-        self.agent_pool.add(self.others)
-        self.pipeline = Pipeline(recipe, self.agent_pool)
-        needs_survey = recipe.scale_returns or recipe.whitening or recipe.prompts_per_step
-        self.survey = random_matches(recipe) if needs_survey else []
-        deviations = return_deviations(self.survey) if recipe.scale_returns else {}
+        self.recipe = recipe
+        self.sampler = recipe.options(recipe.sampler_class())
+        self.rewards = recipe.make_rewards()
+        self.estimator = recipe.make_estimator()
+        self.advantage_options = recipe.options(AdvantageOptions)
+        self.objective = recipe.options(recipe.objective_class())
+
+        play = recipe.options(RolloutOptions)
+        # Training's deals come after the evaluation's, so that the two never share one.
+        self.deals = Deals(play, first_deal=recipe.evaluation_deals)
+        identity = digest(recipe.changed_settings())
+        self.evaluation = Evaluation(recipe.options(EvaluationOptions), identity)
+        others = [*self.evaluation.baselines, *self.deals.opponents]
+        self.other_agents = run_setup.distinct_agents(others)
+        specs = [game.spec for game in self.evaluation.games]
+        learners = recipe.learners if recipe.learners > 1 else 0
+        self.agent_pool = AgentPool(recipe.options(Placement), specs, other_actors=learners)
+        self.agent_pool.add(self.other_agents)
+
+        needs_survey = recipe.scale_returns or recipe.whitens or recipe.prompts_per_step
+        self.survey = random_matches(play) if needs_survey else []
         self.scales = {
-            g.spec: recipe.reward_scale / deviations.get(g.spec, 1) for g in self.rollouts.games
+            game.spec: self.advantage_options.scale(return_deviation(game, self.survey))
+            for game in self.deals.games
         }
-        self.size = StepSize(recipe, self.survey)
-        self.memory: dict[str, Any] = {
-            "estimator": {},
-            "objective": {},
-            "values": {},
-            "frequent": [],
+        self.step_size = StepSize(play, self.survey)
+        self.rollouts = Rollouts(play, self.sampler, self.deals, self.step_size, self.agent_pool)
+
+        self.parts: dict[str, checkpoints.Stateful] = {
+            "rollouts": self.rollouts,
+            "sampler": self.sampler,
+            "estimator": self.estimator,
+            "objective": self.objective,
+            **{f"reward {number}": reward for number, reward in enumerate(self.rewards)},
         }
 
     def train(self, run: RunWriter, progress: Progress) -> None:
-        recipe = self.recipe
-        self.check_same_run(run)
+        recipe, games = self.recipe, self.evaluation.games
+        run_setup.check_same_run(run, recipe, games)
         done = checkpoints.resumable_step(run.folder)
-        examples = read_examples(recipe, self.size.matches) if done < 1 else []
-        policy = Policy(recipe, self.rollouts.roles() if recipe.adapter_per_role else ())
-        self.enter(run)
-        with closing(_learner(policy)) as learner, closing(Watcher(run, done + 1)) as watcher:
+        examples = self._warm_start_examples() if done < 1 else []
+        roles = self.deals.roles() if recipe.adapter_per_role else ()
+        policy = Policy(recipe.options(PolicyOptions), roles)
+        run_setup.record_settings(run, recipe, games, self.other_agents, done)
+        with closing(self._learner(policy)) as learner, closing(MetricLog(run, done + 1)) as log:
             if done >= 0:
-                self.memory = checkpoints.restore(run.folder, done, learner)
-                self.size.load_state_dict(self.memory.pop("size", self.size.state_dict()))
+                checkpoints.restore(run.folder, done, learner, self.parts, recipe.keep_checkpoints)
             run.drop_after(done)
             for step in range(done + 1, recipe.steps + 1):
                 if step == 1:
-                    if recipe.whitening and recipe.lora_rank:
-                        whiten(learner, self.survey)
-                    warm_up(learner, examples)
+                    if recipe.whitens:
+                        warm_start.whiten(learner, self.survey)
+                    warm_start.imitate(learner, examples, recipe.options(WarmStartOptions))
                 # Step 0 only measures the untrained model.
                 metrics = self.step(step, learner, run) if step else {}
                 if recipe.is_checkpoint(step):
                     with learner.published():
                         metrics |= self.evaluation.measure(policy, step, run, self.agent_pool)
-                watcher.record(step, metrics)
+                log.record(step, metrics)
                 if recipe.is_checkpoint(step):
-                    checkpoints.save(
-                        run.folder, step, learner, self.memory | {"size": self.size.state_dict()}
-                    )
+                    checkpoints.save(run.folder, step, learner, self.parts, recipe.keep_checkpoints)
                 progress(step, recipe.steps, metrics)
         checkpoints.publish_final(run.folder, recipe.steps)
 
-    def step(self, step: int, learner: Learner, run: RunWriter) -> dict[str, float]:
-        recipe, policy, memory = self.recipe, learner.policy, self.memory
-        line_up = partial(self.rollouts.line_up, policy, run, memory["frequent"], self.size.matches)
-        matches, staleness = self.pipeline.matches(step, line_up)
-        self.size.observe(matches)
-        batch = trajectories(matches, recipe)
-        rules = {game.spec: game.rules for game in self.rollouts.games}
-        asked = Counter(
-            (rules[p.game], t.observation, t.legal_moves) for p in batch for t in p.turns
-        )
-        memory["frequent"] = [question for question, times in asked.items() if times >= _FREQUENT]
+    def step(self, step: int, learner: Learner, run: RunWriter) -> Metrics:
+        recipe = self.recipe
+        matches, staleness = self.rollouts.play(step, learner.policy, run)
 
-        if head := self.estimator.needs_values and ValueHead(policy, batch, memory["values"]):
-            head.annotate()
-        advantages = spread_out(batch, self.estimator.estimate(batch, recipe, memory["estimator"]))
-        if head:
-            head.fit(advantages)
+        batch = trajectories(matches)
+        add_rewards(batch, self.rewards)
+        advantages = by_turn(batch, self.estimator.estimate(batch, learner.policy))
+
         stored = matches[: recipe.stored_matches]
         run.add_matches(stored, step, rated=False)
         run.add_artefact("advantages", step, advantages_by_match(stored, batch, advantages))
-        metrics = describe_play(matches, batch, advantages, name_games=len(rules) > 1)
+        metrics = describe_play(matches, batch, advantages, name_games=len(recipe.games) > 1)
 
-        kept, advantages = refine(batch, advantages, recipe)
-        stale = bool(staleness or recipe.minibatch_prompts)
-        experience = gather(kept, advantages, self.scales, recipe.adapter_per_role, stale)
-        metrics |= {"matches": len(matches), "prompts": len({seen.question for seen in experience})}
-        if not experience:
+        experience = Experience(
+            *self.advantage_options.filter_and_normalise(batch, advantages),
+            progress=recipe.progress(step),
+            scales=self.scales,
+            adapter_per_role=recipe.adapter_per_role,
+            stale=bool(staleness or recipe.minibatch_prompts),
+        )
+        if not experience.segments:
             reason = matches[0].reason or "no turn offered a choice"
             raise Stopped(f"step {step} has nothing to learn from: {reason}")
+        metrics["prompts"] = len({segment.question for segment in experience.segments})
         if staleness:
-            bring_up_to_date(learner.rescorer, experience, recipe.importance_cap)
+            for segment, log_p in learner.rescorer.log_probabilities(experience.segments).items():
+                segment.reweigh(log_p, recipe.importance_cap)
             metrics["staleness"] = staleness
-        objective = OBJECTIVES[recipe.objective]
-        losses = objective(experience, recipe, recipe.entropy_weight(step), memory["objective"])
-        return metrics | learner.fit(experience, losses, step)
 
-    def check_same_run(self, run: RunWriter) -> None:
-        run.check_command("train")
-        run.check_same_settings(self.recipe.identity(), Recipe)
-        for game in self.evaluation.games:
-            run.check_same_game(game)
+        return metrics | learner.fit(checked_losses(self.objective, experience), step)
 
-    def enter(self, run: RunWriter) -> None:
-        for game in self.evaluation.games:
-            run.add_game(game)
-        run.add_agent(LEARNER, {"kind": "learner"})
-        for entrant in self.others:
-            run.add_agent(entrant.name, entrant.identity())
-        run.save_settings({"command": "train", **self.recipe.model_dump(mode="json")})
+    def _warm_start_examples(self) -> list[warm_start.Example]:
+        options, deals = self.recipe.options(WarmStartOptions), self.step_size.matches
+        return warm_start.read_examples(options, self.recipe.mode, self.deals.games, deals)
 
+    def _learner(self, policy: Policy) -> Learner:
+        recipe, options = self.recipe, self.recipe.options(LearnerOptions)
+        if recipe.learners == 1:
+            return Learner(policy, options, self.objective)
+        from selfplay.learning.learner_group import LearnerGroup
 
-def _distinct(agents: list[AgentSpec]) -> list[AgentSpec]:
-    """One name means one agent in a run, whether as a baseline or as an opponent."""
-    named: dict[str, AgentSpec] = {}
-    for agent in agents:
-        is_models = re.fullmatch(rf"{LEARNER}|step-\d+", agent.name)
-        if is_models or named.setdefault(agent.name, agent) != agent:
-            raise InputError(f"the name {agent.name!r} is taken; give another with NAME=SPEC")
-    return list(named.values())
-
-
-def _learner(policy: Policy) -> Learner:
-    if policy.recipe.learners == 1:
-        return Learner(policy)
-    from selfplay.learner_group import LearnerGroup
-
-    return LearnerGroup(policy)
+        placement = recipe.options(Placement)
+        return LearnerGroup(policy, options, self.objective, recipe.objective, placement)
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
+def _advice_when_out_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        on_cpu = "allocate memory" in str(error)  # There, torch raises a plain RuntimeError.
+        if not (on_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)):
+            raise
+        raise Stopped(
+            "out of memory. The last checkpoint is kept; continue with a lower batch_tokens, "
+            "batch_size or prompt_cache_mb, or with gradient_checkpointing=true."
+        ) from error
+
+
+@contextmanager
+def _rare_garbage_collection() -> Iterator[None]:
     """A step's records hold no cycles, yet Python would search them, and torch, again and again."""
     usual = gc.get_threshold()
     gc.set_threshold(200_000, *usual[1:])
@@ -191,9 +182,3 @@ def _rare_collections() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*usual)
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    # On the CPU, torch raises a plain RuntimeError.
-    on_cpu = "allocate memory" in str(error)
-    return on_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)

@@ -12,9 +12,9 @@ import agents
 import games
 from agents.registry import parse_spec
 from agents.replies.thinking import opened_thinking, without_thinking
-from selfplay.policy import Policy
+from selfplay.learning.policy import Policy
 from selfplay.recipe import Recipe, load_recipe, parse_overrides
-from selfplay.warm_start import _experience
+from selfplay.learning.warm_start import _experience
 from tests.support import first_decision, self_play
 
 

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from agents import Attempt, Reply
 from arena.records import Match, Turn
 from selfplay import Trajectory
-from selfplay.advantages import most_varied, normalise_by_game, spread_out
+from selfplay.estimators.advantages import most_varied, normalise_by_game, spread_out
 from selfplay.estimators import ESTIMATORS
 from selfplay.experience import Experience
 from selfplay.objectives import Scores, mirror, ppo, ratios
 from selfplay.recipe import Recipe, load_recipe
 from selfplay.rollouts import pool_weights
-from selfplay.trajectories import trajectories
+from selfplay.estimators.trajectories import trajectories
 
 
 def played(*rewards, game="g", deal=0, role="r", values=()):

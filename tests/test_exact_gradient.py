@@ -7,10 +7,10 @@ import pytest
 
 from arena.engine.runner import play_in_order
 from arena.records import Fixture
-from selfplay.advantages import most_varied, spread_out
+from selfplay.estimators.advantages import most_varied, spread_out
 from selfplay.estimators import ESTIMATORS
 from selfplay.recipe import Recipe
-from selfplay.trajectories import Trajectory, trajectories
+from selfplay.estimators.trajectories import Trajectory, trajectories
 from tests.support import Bot, first_decision
 
 GROUP_SIZE = 2

@@ -6,12 +6,12 @@ import torch
 import arena
 import selfplay
 from selfplay import trainer
-from selfplay.advantages import refine
+from selfplay.estimators.advantages import refine
 from selfplay.estimators import ESTIMATORS
 from selfplay.experience import Experience
-from selfplay.policy import Policy
+from selfplay.learning.policy import Policy
 from selfplay.recipe import Recipe
-from selfplay.rescoring import Rescorer
+from selfplay.learning.rescoring import Rescorer
 from tests.support import Bot, export, save_tiny_model, self_play
 from tests.test_local_models import DEVICES
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import agents
 import games
 from agents.local.packing import Choice, Continuation
-from selfplay.policy import Policy
+from selfplay.learning.policy import Policy
 from selfplay.recipe import Recipe
 from tests.support import cli, first_decision, save_tiny_model, self_play
 from tests.test_local_models import DEVICES, plain_log_probabilities, sample_choices, scored

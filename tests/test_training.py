@@ -15,7 +15,7 @@ import games
 import selfplay
 from selfplay.objectives import OBJECTIVES, mirror
 from selfplay.recipe import Recipe
-from selfplay.trajectories import trajectories
+from selfplay.estimators.trajectories import trajectories
 from tests.support import SELFPLAY, cli, export, first_decision, flags, wait_until
 from tests.test_local_models import DEVICES
 

@@ -8,8 +8,8 @@ import agents
 import selfplay
 from agents.local.replying import ReplyingAgent
 from games import InputError
-from selfplay.grading import grade
-from selfplay.questions import Question, read_questions
+from selfplay.evaluation.grading import grade
+from selfplay.evaluation.questions import Question, read_questions
 from tests.support import cli, first_decision
 from tests.test_learning import QUICK
 
@@ -97,7 +97,7 @@ def test_a_bad_line_is_named(file, line, cause):
     ],
 )
 def test_grading(number, reply, right):
-    assert QUESTIONS[number].is_answered_by(reply) == right
+    assert grade([QUESTIONS[number]], [reply]) == [right]
 
 
 def read(folder, name, text):

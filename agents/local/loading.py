@@ -17,7 +17,8 @@ from games.specs import RELOCATED, locate
 _VOCABULARY_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json")
 
 
-def load_model(settings: LocalOptions) -> LanguageModel:
+def load_model(settings: LocalOptions, with_adapters: bool = True) -> LanguageModel:
+    """Without its adapters, a PEFT folder gives its base network and its own tokenizer."""
     device = _device(settings.device)
     dtype = settings.dtype
     if dtype == "auto":  # bfloat16 is several times slower than float32 on most CPUs.
@@ -30,7 +31,7 @@ def load_model(settings: LocalOptions) -> LanguageModel:
         if not tokenizer.chat_template and is_image_text_only(network.config):
             tokenizer.chat_template = _processor_template(base)
         if settings.adapters:
-            network = _with_adapters(network, settings)
+            network = _with_adapters(network, settings) if with_adapters else network
             tokenizer = _adapter_tokenizer(locate(settings.model), tokenizer)
     except Exception as error:  # The hub, safetensors and each architecture have their own errors.
         cause = " ".join(str(error).split())[:400]
@@ -42,7 +43,7 @@ def load_model(settings: LocalOptions) -> LanguageModel:
         raise InputError(f"the tokenizer of {settings.model!r} has no end-of-sequence token")
     chat = settings.chat_template and bool(tokenizer.chat_template)
     model = LanguageModel(network.to(device).eval(), tokenizer, chat, settings.template_args)
-    if settings.invocation:
+    if settings.invocation and with_adapters:
         model.use_prompt_cache(settings.invocation, settings.prompt_cache_mb)
     return model
 

@@ -21,13 +21,13 @@ from arena.records import Fixture, Match, digest
 from arena.standings.results import to_results, whole_deals
 from arena.store import RunWriter, open_run
 from games import InputError, Stopped
+from selfplay.evaluation.pairing import Difference, paired, returns_by_deal
 from selfplay.evolution.memory import Insight, apply, read_operations
 from selfplay.evolution.plan import BASELINE, REFLECTOR, Plan, Settings
 from selfplay.evolution.population import START, Prompt, conceive, ranked, read_proposal
 from selfplay.evolution.reflection import decisive_groups, reflection_request
 from selfplay.evolution.replay import Positions
 from selfplay.evolution.result import Evolved, write_context
-from selfplay.pairing import Difference, paired, returns_by_deal
 
 
 def stored_memory(run: str | Path) -> list[Insight]:

@@ -1,0 +1,1 @@
+"""From matches to advantages: trajectories, their rewards, and the estimators."""

@@ -1,0 +1,60 @@
+"""Trajectories: matches as the policy's seats lived them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from arena.records import Match, Turn
+
+POLICY = "policy"
+"""The name under which the model in training plays."""
+
+
+@dataclass(slots=True)
+class Trajectory:
+    """What one seat did and earned in one match."""
+
+    game: str
+    deal: int
+    role: str
+    payoff: float
+    """The seat's return, with shaping."""
+    rewards: list[float]
+    """For each turn, with shaping."""
+    turns: Sequence[Turn] = ()
+    values: Sequence[Sequence[float]] = ()
+    """For estimators with a critic: each turn's learned value before each of its tokens."""
+    seat: int | None = None
+    match: Match | None = field(default=None, repr=False)
+
+    @property
+    def group(self) -> tuple[str, int, int | str]:
+        """Shared by the rollouts that faced the same luck in the same seat.
+
+        Two seats of a match may share a role's name, and must not be each other's baseline.
+        """
+        return self.game, self.deal, self.role if self.seat is None else self.seat
+
+    @property
+    def opponents(self) -> tuple[str, ...]:
+        """The agents in the other seats, whichever side they are on."""
+        seats = self.match.seats if self.match else ()
+        return tuple(agent for seat, agent in enumerate(seats) if seat != self.seat)
+
+
+Batch = Sequence[Trajectory]
+
+
+def trajectories(matches: Iterable[Match]) -> list[Trajectory]:
+    """The policy's seats in schedule order, with the game's own rewards."""
+    found = []
+    for match in matches:
+        for seat, payoff in enumerate(match.returns):
+            if match.seats[seat] == POLICY:
+                turns = [turn for turn in match.turns if turn.seat == seat]
+                rewards, role = [turn.reward for turn in turns], match.roles[seat]
+                found.append(
+                    Trajectory(
+                        match.game, match.deal, role, payoff, rewards, turns, (), seat, match
+                    )
+                )
+    return found

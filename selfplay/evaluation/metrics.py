@@ -1,0 +1,106 @@
+"""What a step looked like: its metrics, where they go, and warnings about them."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+from torch.utils.tensorboard import SummaryWriter
+
+from arena.records import Match
+from arena.store import RunWriter
+from selfplay.estimators.advantages import ByTurn
+from selfplay.estimators.trajectories import POLICY, Batch
+
+_COLLAPSED_ENTROPY, _MOSTLY_INVALID = 0.02, 0.9
+_ON_PROGRESS_LINE = ("return/", "entropy", "invalid rate", "exploitability")
+_log = logging.getLogger("selfplay")
+
+
+def describe_play(
+    matches: Sequence[Match], batch: Batch, advantages: Sequence[ByTurn], name_games: bool
+) -> dict[str, float]:
+    """Returns are the game's own, without shaping."""
+    samples = defaultdict(list)
+
+    def label(game: str, role: str) -> str:
+        return f"{game} {role}" if name_games else role
+
+    for match in matches:
+        samples["void rate"].append(float(match.outcome == "void"))
+        for seat, payoff in enumerate(match.returns):
+            if match.seats[seat] == POLICY:
+                samples[f"return/{label(match.game, match.roles[seat])}"].append(payoff)
+    for played, by_turn in zip(batch, advantages, strict=True):
+        samples[f"advantage/{label(played.game, played.role)}"] += [own[0] for own in by_turn]
+        for turn in played.turns:
+            if turn.reply.tokens:
+                samples["reply length"].append(len(turn.reply.tokens))
+                samples["invalid rate"].append(not turn.played)
+    means = {name: fmean(values) for name, values in samples.items() if values}
+    return means | {"matches": len(matches)}
+
+
+def advantages_by_match(
+    matches: Sequence[Match], batch: Batch, advantages: Sequence[ByTurn]
+) -> dict[str, list[float | None]]:
+    """Each turn's advantage, as a mean over its tokens; None for a turn that is not the model's."""
+    wanted = {id(turn) for match in matches for turn in match.turns}
+    found = {
+        id(turn): fmean(own)
+        for played, by_turn in zip(batch, advantages, strict=True)
+        for turn, own in zip(played.turns, by_turn, strict=True)
+        if id(turn) in wanted
+    }
+    return {match.id: [found.get(id(turn)) for turn in match.turns] for match in matches}
+
+
+class ProgressLine:
+    """The latest of a few metrics. One from an earlier step says which step that was."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, tuple[float, int]] = {}
+
+    def after(self, step: int, metrics: dict[str, float]) -> str:
+        for name, value in metrics.items():
+            if name.startswith(_ON_PROGRESS_LINE):
+                self._latest[name] = value, step
+        return ", ".join(
+            f"{name} {value:.3f}" + ("" if measured == step else f" (at step {measured})")
+            for name, (value, measured) in sorted(self._latest.items())
+        )
+
+
+class MetricLog:
+    """Writes metrics to the run and to TensorBoard, from `first_step` on."""
+
+    def __init__(self, run: RunWriter, first_step: int) -> None:
+        self._run = run
+        self._board = SummaryWriter(run.folder / "tensorboard", purge_step=first_step)
+        self._warned: set[str] = set()
+
+    def record(self, step: int, metrics: dict[str, float]) -> None:
+        self._run.add_metrics(step, metrics)
+        for name, value in metrics.items():
+            self._board.add_scalar(name, value, step)
+        self._board.flush()
+        if metrics.get("entropy", 1) < _COLLAPSED_ENTROPY:
+            self._warn(
+                step,
+                "the policy has collapsed: it nearly always gives the same answer. Unless that is "
+                "the best play, raise entropy_start or kl_weight, or lower learning_rate.",
+            )
+        if metrics.get("invalid rate", 0) > _MOSTLY_INVALID:
+            self._warn(
+                step,
+                "nearly every reply is invalid, so there is little to learn from. Try a "
+                "warm_start, or a higher max_tokens if replies are cut off.",
+            )
+
+    def close(self) -> None:
+        self._board.close()
+
+    def _warn(self, step: int, problem: str) -> None:
+        if problem not in self._warned:
+            self._warned.add(problem)
+            _log.warning("Warning: at step %d %s", step, problem)

@@ -1,0 +1,17 @@
+"""The keys of a recipe that concern evaluation. docs/recipes.md explains each."""
+
+from pydantic import Field
+
+from games.specs import Options
+from selfplay.parts import Mix, Names
+
+
+class EvaluationOptions(Options):
+    """What each checkpoint plays, and against whom."""
+
+    seed: int = 0
+    games: Mix
+    max_turns: int = Field(10_000, ge=1)
+    held_out: Names = ()
+    baselines: Names = ("random",)
+    evaluation_deals: int = Field(200, ge=1)

@@ -1,0 +1,107 @@
+"""Whether training carries over: a checkpoint and its base face the same deals and questions."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import games as game_library
+from agents import Agent, ContextOverflow
+from agents.local.loading import load_model
+from agents.local.replying import ReplyingAgent
+from agents.local.settings import LocalModel
+from agents.replies.thinking import without_thinking
+from arena.engine.runner import play_in_order
+from arena.jobs import schedule
+from arena.jobs.entrants import enter
+from arena.store import open_run
+from games import GameInfo, InputError
+from selfplay.evaluation.grading import grade
+from selfplay.evaluation.pairing import Difference, paired, returns_by_deal
+from selfplay.evaluation.questions import Question, read_questions
+
+
+def transfer(
+    checkpoint: str | Path,
+    *,
+    games: Sequence[str] = (),
+    questions: Sequence[str | Path] = (),
+    base: str | None = None,
+    opponent: str = "random",
+    deals: int = 100,
+    limit: int | None = None,
+    answer_tokens: int = 512,
+    seed: int = 0,
+) -> list[Difference]:
+    """Mean return in each game and accuracy on each file; by default the held-out games."""
+    if min(deals, answer_tokens, 1 if limit is None else limit) < 1:
+        raise InputError("deals, limit and answer_tokens must be at least 1")
+    trained = LocalModel.of_checkpoint(checkpoint)
+    recipe = _recipe_of(Path(trained.model))
+    untrained = trained.model_copy(update={"model": base or _base_of(trained, recipe), "roles": ()})
+    infos = [
+        game_library.info(g) for g in (games if games or questions else recipe.get("held_out", ()))
+    ]
+    files = {str(file): read_questions(Path(file))[:limit] for file in questions}
+    if not infos and not files:
+        raise InputError("name a game or a question file: this run has no held-out game")
+    if files and trained.roles:
+        raise InputError("a checkpoint with an adapter for each role has none for questions")
+    rival = enter(opponent)
+    for info in infos:
+        rival.check(info)
+    scores = []
+    for settings in (untrained, trained):
+        players = {"model": settings.build(), "opponent": rival.build()} if infos else {}
+        own = {info.spec: _returns(info, players, deals, seed) for info in infos}
+        players.clear()  # One model in memory at a time.
+        scores.append(own | _accuracies(settings, files, answer_tokens))
+    ranges = {info.spec: info.return_range[1] - info.return_range[0] for info in infos}
+    return [
+        paired(task, scores[0][task], scores[1][task], ranges.get(task, 1)) for task in scores[0]
+    ]
+
+
+def _recipe_of(folder: Path) -> dict[str, Any]:
+    for run in (folder.parent, folder.parent.parent):
+        with suppress(InputError), open_run(run) as opened:
+            return opened.settings()
+    return {}
+
+
+def _base_of(trained: LocalModel, recipe: dict[str, Any]) -> str:
+    if trained.adapters:
+        return trained.base
+    if "model" not in recipe:
+        raise InputError(f"{trained.model} does not say what it was trained from; give --base")
+    return recipe["model"]
+
+
+def _returns(game: GameInfo, players: dict[str, Agent], deals: int, seed: int) -> dict[int, float]:
+    table = ("model", *["opponent"] * (game.players - 1))
+    fixtures = schedule.fixtures(game.spec, [table], range(deals), seed)
+    return returns_by_deal(play_in_order(fixtures, players), "model")
+
+
+def _accuracies(
+    settings: LocalModel, files: dict[str, list[Question]], answer_tokens: int
+) -> dict[str, dict[int, float]]:
+    if not files:
+        return {}
+    greedy = settings.model_copy(update={"temperature": 0, "max_tokens": answer_tokens})
+    writer, scores = ReplyingAgent(load_model(greedy), greedy), {}
+    for file, asked in files.items():
+        answers: list[str] = []
+        for start in range(0, len(asked), settings.batch_size):
+            batch = asked[start : start + settings.batch_size]
+            try:
+                replies = writer.write(
+                    [[{"role": "user", "content": q.prompt}] for q in batch],
+                    [Random(0)] * len(batch),
+                )
+            except ContextOverflow as error:
+                raise InputError(f"a question in {file} is too long: {error}") from error
+            answers += [without_thinking(reply.written, reply.prompt) for reply in replies]
+        scores[file] = dict(enumerate(map(float, grade(asked, answers))))
+    return scores

@@ -1,0 +1,1 @@
+"""The model in training: its adapters, references, learners and checkpoints."""

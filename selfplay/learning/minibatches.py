@@ -1,0 +1,53 @@
+"""Divides a step's losses into updates, and an update's losses into what is scored together."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+from random import Random
+
+from torch import Tensor
+
+from selfplay.objectives.objective import Loss
+from selfplay.objectives.segments import Scores, Segment
+
+
+def minibatches(losses: Sequence[Loss], most: int | None, rng: Random) -> list[list[Loss]]:
+    """Equal random parts of at most `most` prompts. A loss goes by its first segment's prompt."""
+    questions = list(dict.fromkeys(loss.segments[0].question for loss in losses))
+    count = math.ceil(len(questions) / most) if most else 1
+    rng.shuffle(questions)
+    part_of = {question: at % count for at, question in enumerate(questions)}
+    parts: list[list[Loss]] = [[] for _ in range(count)]
+    for loss in losses:
+        parts[part_of[loss.segments[0].question]].append(loss)
+    return parts
+
+
+def split_by_segment(loss: Loss, scores: Mapping[Segment, Scores]) -> list[Loss]:
+    """A loss on each of its segments alone, whose sum has its value and gradient at `scores`.
+
+    The segments that a loss compares may not fit in one micro-batch. These can be taken apart.
+    """
+    arguments = [
+        Scores(*(tensor.detach().requires_grad_() for tensor in _tensors(scores[segment])))
+        for segment in loss.segments
+    ]
+    value = loss.compute(*arguments)
+    value.backward()
+    share = value.item() / len(arguments)
+    return [
+        Loss([segment], partial(_linear, share, [tensor.grad for tensor in _tensors(own)]))
+        for segment, own in zip(loss.segments, arguments, strict=True)
+    ]
+
+
+def _linear(value: float, slopes: Sequence[Tensor | None], scores: Scores) -> Tensor:
+    total = 0 * scores.log_p.sum()
+    for slope, tensor in zip(slopes, _tensors(scores), strict=True):
+        if slope is not None:
+            total = total + (slope * tensor).sum()
+    return total - total.detach() + value
+
+
+def _tensors(scores: Scores) -> tuple[Tensor, Tensor, Tensor]:
+    return scores.log_p, scores.entropy, scores.penalty

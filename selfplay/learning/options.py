@@ -1,0 +1,99 @@
+"""The keys of a recipe that concern the model and its updates. docs/recipes.md explains each."""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from agents.local.options import Precision
+from agents.settings import TemplateArgs
+from games.specs import Options
+from selfplay.parts import IN_REPLY_MODE, Names, Needs, RunOptions, needs_key
+
+_WITH_ADAPTER = Needs("a lora_rank above 0", lambda recipe: recipe.lora_rank)
+_WITH_AVERAGE = Needs("publish=average", lambda recipe: recipe.publish == "average")
+_WITH_WARM_START = Needs("a warm start", lambda r: r.warm_start or r.warm_start_agent)
+
+
+class PolicyOptions(Options):
+    """The model, how it is prompted, and which of its weights are trained."""
+
+    seed: int = 0
+    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    mode: Literal["choose", "reply"] = "choose"
+    system: str | None = None
+    template_args: TemplateArgs = Field(default_factory=dict)
+    temperature: Annotated[float, IN_REPLY_MODE] = Field(1.0, gt=0)
+    max_tokens: Annotated[int, IN_REPLY_MODE] = Field(256, ge=1)
+    batch_size: int = Field(32, ge=1)
+    device: str = "auto"
+    dtype: Precision = "float32"
+
+    lora_rank: int = Field(16, ge=0)
+    adapter: Annotated[Literal["lora", "answer"], _WITH_ADAPTER] = "lora"
+    lora_alpha: Annotated[float, _WITH_ADAPTER] = Field(32, gt=0)
+    lora_layers: Annotated[int | None, _WITH_ADAPTER] = Field(None, ge=1)
+    lora_modules: Annotated[Names, _WITH_ADAPTER] = ()
+    adapter_per_role: bool = False
+    whitening: Annotated[float, _WITH_ADAPTER] = Field(0.0, ge=0)
+
+    prompt_cache_mb: Annotated[int, _WITH_ADAPTER] = Field(0, ge=0, le=1_000_000)
+    batch_tokens: int | None = Field(None, ge=1)
+    gradient_checkpointing: bool = False
+
+    @model_validator(mode="after")
+    def _roles_have_adapters(self) -> "PolicyOptions":
+        if self.adapter_per_role and not self.lora_rank:
+            raise ValueError("adapter_per_role needs a lora_rank above 0")
+        return self
+
+    @property
+    def whitens(self) -> bool:
+        return bool(self.whitening and self.lora_rank)
+
+
+class ReferenceOptions(Options):
+    """The weights of the policy's KL from its starting model and from its anchor."""
+
+    kl_weight: float = Field(0.0, ge=0)
+    anchor_weight: float = Field(0.0, ge=0)
+    anchor_rate: Annotated[float, needs_key("anchor_weight")] = Field(0.1, gt=0, le=1)
+
+
+class LearnerOptions(RunOptions, ReferenceOptions):
+    """The optimiser, its schedule, and which weights are published."""
+
+    updates_per_step: int = Field(3, ge=1)
+    minibatch_prompts: int | None = Field(None, ge=1)
+    learning_rate: float = Field(3e-4, gt=0)
+    warmup_updates: int = Field(5, ge=0)
+    decay: Literal["linear", "cosine", "none"] = "linear"
+    beta1: float = Field(0.7, ge=0, lt=1)
+    beta2: float = Field(0.99, ge=0, lt=1)
+    max_grad_norm: float = Field(1.0, gt=0)
+    publish: Literal["average", "last"] = "last"
+    average_power: Annotated[int, _WITH_AVERAGE] = Field(1, ge=0)
+    learners: int = Field(1, ge=1, le=1024)
+
+    def learning_rate_after(self, updates: int) -> float:
+        """`updates` counts passes over a step's experience, however many minibatches each has."""
+        done = updates / (self.steps * self.updates_per_step)
+        left = {"linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2, "none": 1}
+        warm = min(1.0, (updates + 1) / (self.warmup_updates + 1))
+        return self.learning_rate * warm * left[self.decay]
+
+
+class WarmStartOptions(Options):
+    """Whose turns are imitated before self-play begins, and how much."""
+
+    seed: int = 0
+    warm_start: str | None = None
+    warm_start_agent: str | None = None
+    warm_start_updates: Annotated[int, _WITH_WARM_START] = Field(20, ge=1)
+    warm_start_turns: Annotated[int, _WITH_WARM_START] = Field(32, ge=1)
+
+
+class CheckpointOptions(Options):
+    """How many checkpoints stay on disk."""
+
+    keep_checkpoints: int | None = Field(None, ge=1)

@@ -1,0 +1,162 @@
+"""The model in training: it plays, takes new weights, and writes itself out."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import peft
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from agents import Decision, Reply
+from agents.local.building import ModeAgent, RoleAgent, mode_agent
+from agents.local.choosing import ChoosingAgent
+from agents.local.loading import load_model
+from agents.local.model import LanguageModel
+from agents.local.options import ADAPTER_FILE, PROMPT_CACHE_MB
+from agents.local.packing import Continuation, Tokens
+from agents.local.settings import LocalModel
+from games import InputError
+from games.specs import validate
+from selfplay.learning.adapters import add_adapters, continue_adapters
+from selfplay.learning.options import PolicyOptions
+
+Expected = tuple[str, str, tuple[str, ...]]
+"""A game's rules, a turn's text and its legal moves."""
+
+_AGENT_OPTIONS = {
+    "model", "mode", "system", "template_args", "temperature", "max_tokens", "batch_size",
+    "device", "dtype",
+}  # fmt: skip
+
+
+class Policy:
+    """The agent whose weights are trained. `roles` each get an adapter; without any, one serves."""
+
+    def __init__(self, options: PolicyOptions, roles: Sequence[str] = ()) -> None:
+        self.options = options
+        # Choose mode trains the exact policy, whatever the temperature.
+        keys = _AGENT_OPTIONS - ({"temperature"} if options.mode == "choose" else set())
+        self.source = validate(LocalModel, options.model_dump(include=keys), options.model)
+        """The model that training starts from: a whole one, or one with adapters."""
+        self.settings = self.source.model_copy(update={"roles": tuple(roles)})
+        self.model = self._load()
+        network = self.model.network
+        low = {"auto": network.device.type == "cuda", "bfloat16": True}.get(options.dtype, False)
+        self._autocasts = low and not options.lora_rank
+        self.adapted: Any = None
+        """The peft model round the network, unless all weights are trained."""
+        self._invocation: Tokens = ()
+        if options.lora_rank:
+            self._adapt(roles)
+        named = network.named_parameters()
+        self.weights = [w for name, w in named if "lora_" in name or not options.lora_rank]
+        self._agent = (RoleAgent if roles else mode_agent)(self.model, self.settings)
+        self._members = (
+            self._agent.members.values() if isinstance(self._agent, RoleAgent) else [self._agent]
+        )
+        for member in self._members:
+            member.scorer.pack_tokens = options.batch_tokens or member.scorer.pack_tokens
+        if options.mode == "reply":
+            self.batch_size = options.batch_size
+
+    def _load(self) -> LanguageModel:
+        source = self.source
+        if self.options.lora_rank:
+            return load_model(source, with_adapters=False)
+        if source.invocation or source.roles:
+            raise InputError(
+                f"the adapters of {self.options.model} cannot be merged, so they need a lora_rank"
+            )
+        # Small updates to bfloat16 weights round to nothing, so trained weights stay in float32.
+        model = load_model(source.model_copy(update={"dtype": "float32"}))
+        model.network.requires_grad_()
+        return model
+
+    def _adapt(self, roles: Sequence[str]) -> None:
+        options, network = self.options, self.model.network
+        if self.source.adapters:
+            self.adapted = continue_adapters(network, self.source, roles)
+            self._invocation = self.source.invocation
+        else:
+            self.adapted = add_adapters(network, options, len(roles))
+            self._invocation = self._invocation_tokens() if options.adapter == "answer" else ()
+        if self._invocation or options.prompt_cache_mb:
+            megabytes = options.prompt_cache_mb or PROMPT_CACHE_MB
+            self.model.use_prompt_cache(self._invocation, megabytes)
+
+    def act(self, decisions: Sequence[Decision]) -> list[Reply]:
+        with self.precision():
+            return self._agent.act(decisions)
+
+    def prepare(self, expected: Sequence[Expected]) -> None:
+        if isinstance(self._agent, ChoosingAgent):
+            with self.precision():
+                self._agent.prepare(expected)
+
+    def flat_weights(self) -> NDArray[np.float32]:
+        """An array, which Ray's object store shares without copying."""
+        return torch.cat([weight.detach().flatten().cpu() for weight in self.weights]).numpy()
+
+    @torch.no_grad()
+    def update(self, news: tuple[NDArray[np.float32], Sequence[Expected]]) -> None:
+        """Take over another copy's `flat_weights`, and `prepare` with them."""
+        (flat, expected), start = news, 0
+        for weight in self.weights:
+            weight.copy_(torch.tensor(flat[start : start + weight.numel()]).view_as(weight))
+            start += weight.numel()
+        self.weights_changed()
+        self.prepare(expected)
+
+    def weights_changed(self) -> None:
+        for member in self._members:
+            if isinstance(member, ChoosingAgent):
+                member.forget()
+
+    def adapter_for(self, role: str) -> str | None:
+        return role if self.settings.roles else None
+
+    def states(
+        self, adapter: str | None, turns: Sequence[tuple[str, tuple[int, ...]]]
+    ) -> list[Tensor]:
+        """For each (prompt, tokens), the last layer's state before each token."""
+        items = [
+            Continuation(self.model.prompt_tokens(p, 0), tokens or (0,)) for p, tokens in turns
+        ]
+        with self.precision():
+            states = self.member(adapter).scorer.reply_states(items)
+        return [states[item] for item in items]
+
+    def save(self, folder: Path) -> None:
+        """Write an ordinary PEFT or transformers folder, and the prompt settings with it."""
+        if self.adapted is None:
+            self.model.network.save_pretrained(folder)
+        else:
+            self.adapted.save_pretrained(folder, save_embedding_layers=False)
+            for file in folder.rglob(ADAPTER_FILE) if self._invocation else ():
+                # The prompt cache decides here where the adapter acts. Elsewhere peft must.
+                config = peft.PeftConfig.from_pretrained(file.parent)
+                config.alora_invocation_tokens = list(self._invocation)
+                config.save_pretrained(file.parent)
+            (folder / "README.md").unlink(missing_ok=True)  # An empty model card.
+        if self.adapted is None or self.source.adapters:  # An adapter may have its own template.
+            self.model.tokenizer.save_pretrained(folder)
+        # A whitened adapter reads differences in its input that a lower precision rounds away.
+        self.settings.remember(folder, with_dtype=self.options.whitens)
+
+    def _invocation_tokens(self) -> Tokens:
+        """As few of the prompt's last tokens as will not come up again in an answer."""
+        chooses = self.options.mode == "choose"
+        ending = self.model.prompt_ending(2, self.options.system, at_answer=chooses)
+        ends_line = "\n" in self.model.tokenizer.decode(ending[-1])
+        return ending[-1:] if chooses and ends_line else ending
+
+    def member(self, role: str | None) -> ModeAgent:
+        return self._agent.member(role or "") if isinstance(self._agent, RoleAgent) else self._agent
+
+    def precision(self) -> AbstractContextManager[Any]:
+        device = self.model.network.device.type
+        return torch.autocast(device, torch.bfloat16, enabled=bool(self._autocasts))

@@ -1,0 +1,102 @@
+"""References: other weights, whose log-probabilities the policy is held near or compared with."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from selfplay.learning.options import ReferenceOptions
+from selfplay.learning.policy import Policy
+from selfplay.learning.rescoring import Rescorer
+from selfplay.learning.weight_copy import WeightCopy
+from selfplay.objectives.segments import Segment
+
+_REMEMBERED_SEGMENTS = 20_000
+_WATCHED_SEGMENTS = {"choose": 16, "reply": 2}
+
+
+class Reference(ABC):
+    """Scores segments. The learner adds `weight` times the policy's KL from it to their penalty."""
+
+    name: str
+    """Its key in `Segment.references`."""
+    metric: str
+    weight: float
+
+    @abstractmethod
+    def score(self, segments: Sequence[Segment], rescorer: Rescorer) -> dict[Segment, list[float]]:
+        """The log-probabilities of each segment's entries. At weight 0, a sample will do."""
+
+    @abstractmethod
+    def after_updates(self, is_warm_start: bool) -> None: ...
+
+    @abstractmethod
+    def checkpoint(self) -> list[Tensor]:
+        """The tensors that a checkpoint keeps, and that continuing a run writes into."""
+
+
+class StartingModel(Reference):
+    """The policy as the run began. Make it before any weight changes."""
+
+    name, metric = "start", "kl"
+
+    def __init__(self, policy: Policy, weight: float) -> None:
+        self.weight = weight
+        self._weights = WeightCopy(policy)
+        self._most_watched = _WATCHED_SEGMENTS[policy.options.mode]
+        self._known: dict[tuple[object, ...], list[float]] = {}
+
+    def score(self, segments: Sequence[Segment], rescorer: Rescorer) -> dict[Segment, list[float]]:
+        if not self.weight:
+            segments = segments[:: math.ceil(len(segments) / self._most_watched) or 1]
+        if len(self._known) > _REMEMBERED_SEGMENTS:
+            self._known.clear()
+        keys = {segment: (*segment.question, segment.entries) for segment in segments}
+        if new := [segment for segment, key in keys.items() if key not in self._known]:
+            with self._weights.applied():
+                found = rescorer.log_probabilities(new)
+            self._known |= {keys[segment]: log_p for segment, log_p in found.items()}
+        return {segment: self._known[key] for segment, key in keys.items()}
+
+    def after_updates(self, is_warm_start: bool) -> None:
+        """It never changes."""
+
+    def checkpoint(self) -> list[Tensor]:
+        # A score's last digits depend on its batch, and a continued run remembers none.
+        self._known.clear()
+        return []
+
+
+class Anchor(Reference):
+    """A copy of the weights that trails the policy's.
+
+    It damps the circling round a mixed equilibrium. Unlike the starting model it follows, so it
+    does not change where training ends.
+    """
+
+    name, metric = "anchor", "anchor kl"
+
+    def __init__(self, policy: Policy, weight: float, rate: float) -> None:
+        self.weight, self._rate = weight, rate
+        self._weights = WeightCopy(policy)
+
+    def score(self, segments: Sequence[Segment], rescorer: Rescorer) -> dict[Segment, list[float]]:
+        with self._weights.applied():
+            return rescorer.log_probabilities(segments)
+
+    def after_updates(self, is_warm_start: bool) -> None:
+        self._weights.follow(1.0 if is_warm_start else self._rate)
+
+    def checkpoint(self) -> list[Tensor]:
+        return self._weights.values
+
+
+def references_for(policy: Policy, options: ReferenceOptions) -> list[Reference]:
+    references: list[Reference] = []
+    # An adapter's copy is small enough to keep just for the metric.
+    if options.kl_weight or policy.adapted:
+        references.append(StartingModel(policy, options.kl_weight))
+    if options.anchor_weight:
+        references.append(Anchor(policy, options.anchor_weight, options.anchor_rate))
+    return references

@@ -1,0 +1,102 @@
+"""Trains each adapter's down matrix as if its input were whitened.
+
+What all prompts share dominates a layer's input, so a plain adapter learns "always bet" long
+before "bet with the king". Whitening shrinks each direction of the input, with singular value s,
+by `sqrt(r / (s^2 + r))`, where `r = damping * sum(s^2)`, and then restores the total energy.
+Directions that never occur are dropped: they would get the largest factor, with no use for it.
+
+With W for that symmetric map, the down matrix is `A W` and the optimiser trains `A`. Only the
+product is ever stored, so the model and its checkpoints are an ordinary adapter's.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from selfplay.learning.policy import Policy
+
+_MOST_INPUTS = 8192
+_LEAST_IN_SERIES = 1e-6
+"""Adapters move each other's inputs. With less damping they magnify that, and diverge."""
+_ROUNDING = 1e-13
+"""A direction with less than this share of the energy holds only rounding errors."""
+
+Map = dict[str, Tensor]
+"""W as its `directions`, and the `factors` that it stretches them by."""
+
+
+class Whitening:
+    """The map of each down matrix, by its position in the policy's weights. At first, none."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self.maps: dict[int, Map] = {}
+
+    @torch.no_grad()
+    def fit(self, run_model: Callable[[], object]) -> None:
+        """Whiten the inputs that the adapters get during `run_model`."""
+        weights, damping = self._policy.weights, self._damping()
+        positions = {weight: at for at, weight in enumerate(weights)}
+        inputs: dict[int, list[Tensor]] = defaultdict(list)
+
+        def note(module: Any, arguments: tuple[Tensor, ...]) -> None:
+            inputs[positions[module.weight]].append(arguments[0].flatten(0, -2))
+
+        with ExitStack() as hooks:
+            for name, module in self._policy.model.network.named_modules():
+                if ".lora_A." in name:
+                    hooks.enter_context(module.register_forward_pre_hook(note))
+            run_model()
+        for at, parts in inputs.items():
+            rows = torch.cat(parts)
+            self.maps[at] = whitening_map(rows[:: math.ceil(len(rows) / _MOST_INPUTS)], damping)
+            if not self._policy.source.adapters:  # A trained adapter must play on as it did.
+                weights[at].copy_(whiten(weights[at], self.maps[at]))
+
+    @contextmanager
+    def coordinates(self) -> Iterator[None]:
+        """Within this, gradients are those of `A`, and an optimiser's step is a step of `A`."""
+        weights = self._policy.weights
+        trained = [(weights[at], m) for at, m in self.maps.items() if weights[at].grad is not None]
+        before = [weight.data for weight, _ in trained]
+        for weight, whitening in trained:
+            weight.grad = whiten(weight.grad, whitening)
+            weight.data = torch.zeros_like(weight)  # So that it will hold the step alone.
+        try:
+            yield
+        finally:
+            for (weight, whitening), start in zip(trained, before, strict=True):
+                weight.data = start + whiten(weight.data, whitening)
+
+    def _damping(self) -> float:
+        """The recipe's, unless that would magnify noise."""
+        policy = self._policy
+        rounding = torch.finfo(policy.model.network.dtype).eps ** 2
+        matrices = len(policy.weights) // 2 // max(1, len(policy.settings.roles))
+        return max(policy.options.whitening, rounding, _LEAST_IN_SERIES if matrices > 1 else 0)
+
+
+def whitening_map(inputs: Tensor, damping: float) -> Map:
+    rows = inputs.double()  # The energies span a dozen powers of ten.
+    if len(rows) < rows.shape[1]:
+        _, singular, directions = torch.linalg.svd(rows, full_matrices=False)
+        energies = singular.square()
+    else:  # The same, several times as quickly.
+        energies, columns = torch.linalg.eigh(rows.T @ rows)
+        energies, directions = energies.clamp(min=0), columns.T
+    floor = damping * energies.sum()
+    kept = (floor / (energies + floor)).sqrt()
+    gain = (energies.sum() / (energies * kept.square()).sum()).sqrt()
+    occurs = energies > _ROUNDING * energies.sum()
+    return {"directions": directions[occurs].float(), "factors": (gain * kept)[occurs].float()}
+
+
+def whiten(rows: Any, whitening: Map) -> Tensor:
+    """`rows @ W`."""
+    directions, factors = whitening["directions"].to(rows), whitening["factors"].to(rows)
+    return (rows @ directions.T * factors) @ directions

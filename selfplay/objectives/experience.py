@@ -1,0 +1,48 @@
+"""A step's experience: its trajectories, and their turns gathered into segments."""
+
+from collections.abc import Mapping, Sequence
+
+from arena.records import Turn
+from selfplay.estimators.advantages import ByTurn
+from selfplay.estimators.trajectories import Batch, Trajectory
+from selfplay.objectives.segments import Segment, segment_for
+
+
+class Experience:
+    """What an objective is given."""
+
+    def __init__(
+        self,
+        trajectories: Batch,
+        advantages: Sequence[ByTurn],
+        *,
+        progress: float = 0.0,
+        scales: Mapping[str, float] | None = None,
+        adapter_per_role: bool = False,
+        stale: bool = False,
+    ) -> None:
+        """`scales` has a factor for each game's advantages.
+
+        `stale` says that the weights will have changed by the time some segments are scored.
+        """
+        self.trajectories = trajectories
+        self.progress = progress
+        """0 at the run's first step and 1 at its last."""
+        self._adapter_per_role = adapter_per_role
+        self._segments: dict[tuple[object, ...], Segment | None] = {}
+        for played, by_turn in zip(trajectories, advantages, strict=True):
+            scale = scales[played.game] if scales else 1.0
+            for turn, advantage in zip(played.turns, by_turn, strict=True):
+                if (key := self._key(played, turn)) not in self._segments:
+                    self._segments[key] = segment_for(turn, key[0], stale)
+                if segment := self._segments[key]:
+                    segment.add(turn, advantage, scale)
+        self.segments = [segment for segment in self._segments.values() if segment]
+
+    def segment(self, trajectory: Trajectory, turn: Turn) -> Segment | None:
+        """The segment that holds a turn; None if the model had no choice there."""
+        return self._segments[self._key(trajectory, turn)]
+
+    def _key(self, trajectory: Trajectory, turn: Turn) -> tuple[str | None, str, object]:
+        adapter = trajectory.role if self._adapter_per_role else None
+        return adapter, turn.prompt, turn.reply.tokens or turn.legal_moves

@@ -1,0 +1,169 @@
+"""Segments: the units that the model scores, each a prompt and what followed it.
+
+Turns with the same prompt and the same outcome to score share one segment, so the model evaluates
+it once. A segment has *entries*, and its lists run along them: the legal moves of a prompt in
+choose mode, or the tokens of a reply.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from arena.records import Turn
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_LEAST_PROBABILITY = 1e-30
+
+
+@dataclass(frozen=True, slots=True)
+class Scores:
+    """What the present weights make of a segment, with gradients."""
+
+    log_p: Tensor
+    """The log-probability of each entry."""
+    entropy: Tensor
+    """Of one turn: over the moves, or summed over a reply's tokens."""
+    penalty: Tensor
+    """One turn's KL from each reference, such as the anchor, times that reference's weight."""
+
+
+@dataclass(eq=False)
+class Segment(ABC):
+    """A prompt, its entries, and the advantages that the step's turns gave each entry."""
+
+    adapter: str | None
+    """The role whose adapter it trains, if roles have their own."""
+    prompt: str
+    entries: tuple[Any, ...]
+    sampled_from: list[float] | None = None
+    """Log-probabilities at play. Where there are none, the learner's first scores stand in."""
+    move: str | None = None
+    """The move, if all of the segment's turns played the same one."""
+    visits: list[float] = field(init=False)
+    gains: list[float] = field(init=False)
+    """The sum of the positive advantages, and in `setbacks` of the negative ones."""
+    setbacks: list[float] = field(init=False)
+    references: dict[str, list[float]] = field(init=False, default_factory=dict)
+    """Log-probabilities under `start` and `anchor`, where those are in use."""
+
+    def __post_init__(self) -> None:
+        self.visits, self.gains, self.setbacks = ([0.0] * len(self.entries) for _ in range(3))
+
+    @property
+    def question(self) -> tuple[str | None, str]:
+        """Shared by all of one adapter's segments with this prompt."""
+        return self.adapter, self.prompt
+
+    @property
+    def advantage_sums(self) -> list[float]:
+        return [gain + setback for gain, setback in zip(self.gains, self.setbacks, strict=True)]
+
+    @property
+    @abstractmethod
+    def turns(self) -> float:
+        """How many turns it stands for."""
+
+    @abstractmethod
+    def taken(self, turn: Turn) -> list[int]:
+        """The entries that one of its turns took. Their `log_p` sum to that turn's."""
+
+    @abstractmethod
+    def kl(self, log_p: Tensor, reference: Tensor) -> Tensor:
+        """One turn's KL divergence from a reference's log-probabilities."""
+
+    @abstractmethod
+    def per_turn(self, log_ratios: Tensor) -> Tensor:
+        """Each entry's value replaced by the mean over the entries of its turn."""
+
+    @abstractmethod
+    def move_entropy(self, scores: Scores, surprise: float) -> Tensor:
+        """A term with the gradient of the entropy over moves. `surprise` is its move's."""
+
+    def add(self, turn: Turn, advantages: list[float], scale: float) -> None:
+        """Count a turn, with one advantage or one for each entry that it took."""
+        for number, entry in enumerate(self.taken(turn)):
+            advantage = scale * advantages[number if len(advantages) > 1 else 0]
+            self.visits[entry] += 1
+            (self.gains if advantage > 0 else self.setbacks)[entry] += advantage
+
+    def reweigh(self, log_p: list[float], cap: float) -> list[float]:
+        """Make what older weights played stand for those that give `log_p`.
+
+        Returns the truncated importance weights: present over past probability, at most `cap`.
+        """
+        pairs = zip(log_p, self.sampled_from or log_p, strict=True)
+        weights = [math.exp(min(now - then, math.log(cap))) for now, then in pairs]
+        self.gains, self.setbacks = _times(self.gains, weights), _times(self.setbacks, weights)
+        self.sampled_from = log_p
+        return weights
+
+
+class ChosenSegment(Segment):
+    """A prompt with its legal moves as the entries."""
+
+    @property
+    def turns(self) -> float:
+        return sum(self.visits)
+
+    def taken(self, turn: Turn) -> list[int]:
+        return [self.entries.index(turn.move)] if turn.move in self.entries else []
+
+    def kl(self, log_p: Tensor, reference: Tensor) -> Tensor:
+        return -(log_p.exp() * (reference - log_p)).sum()
+
+    def per_turn(self, log_ratios: Tensor) -> Tensor:
+        return log_ratios
+
+    def move_entropy(self, scores: Scores, surprise: float) -> Tensor:
+        return scores.entropy
+
+    def reweigh(self, log_p: list[float], cap: float) -> list[float]:
+        weights = super().reweigh(log_p, cap)
+        self.visits = _times(self.visits, weights)  # A move's mean advantage stays what it was.
+        return weights
+
+
+class WrittenSegment(Segment):
+    """A prompt with the tokens of one reply as the entries."""
+
+    @property
+    def turns(self) -> float:
+        return self.visits[0]
+
+    def taken(self, turn: Turn) -> list[int]:
+        return list(range(len(self.entries)))
+
+    def kl(self, log_p: Tensor, reference: Tensor) -> Tensor:
+        gap = reference - log_p  # An estimate from the sampled tokens: unbiased, never negative.
+        return (gap.clamp(max=20).expm1() - gap).sum()
+
+    def per_turn(self, log_ratios: Tensor) -> Tensor:
+        return log_ratios.mean().expand_as(log_ratios)
+
+    def move_entropy(self, scores: Scores, surprise: float) -> Tensor:
+        return surprise * scores.log_p.sum()
+
+
+def segment_for(turn: Turn, adapter: str | None, stale: bool) -> Segment | None:
+    """An empty segment for a turn in which the model wrote something or had a choice.
+
+    A reply's recorded log-probabilities are rounded, so they serve only if it will be `stale`.
+    """
+    reply, moves = turn.reply, turn.legal_moves
+    if reply.tokens:
+        recorded = list(reply.log_probabilities or ()) if stale else None
+        return WrittenSegment(adapter, turn.prompt, reply.tokens, recorded, turn.move)
+    if len(moves) < 2:
+        return None
+    policy = reply.probabilities
+    recorded = [math.log(max(policy[m], _LEAST_PROBABILITY)) for m in moves] if policy else None
+    return ChosenSegment(adapter, turn.prompt, moves, recorded)
+
+
+def _times(values: list[float], weights: list[float]) -> list[float]:
+    return [value * weight for value, weight in zip(values, weights, strict=True)]

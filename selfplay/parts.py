@@ -1,0 +1,94 @@
+"""What the parts of a training step share: checked options, a state, and being chosen by name."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PrivateAttr
+
+from games import InputError
+from games.errors import unknown
+from games.specs import Options, load_object
+
+Metrics = dict[str, float]
+
+
+class Part(Options):
+    """A sampler, reward, estimator or objective. Its fields are its keys in a recipe."""
+
+    _state: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """Plain data or tensors, which the part may change and a checkpoint keeps."""
+        return self._state
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._state
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._state = state
+
+
+PartT = TypeVar("PartT", bound=Part)
+
+
+def find_part(kind: type, name: str, table: Mapping[str, type[PartT]]) -> type[PartT]:
+    """The class that `name` has in `table`, or the user's own for `py:FILE:NAME`."""
+    if not name.startswith("py:"):
+        if name not in table:
+            raise unknown(kind.__name__.lower(), name, table)
+        return table[name]
+    found: Any = load_object(name.removeprefix("py:"))
+    if kind not in getattr(found, "__mro__", ()):
+        raise InputError(f"{name} must be a subclass of selfplay.{kind.__name__}")
+    if missing := sorted(found.__abstractmethods__):
+        raise InputError(f"{name} must define {', '.join(missing)}")
+    return found
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Annotates a key that has no effect unless the whole recipe meets a condition."""
+
+    condition: str
+    """In words, for the warning."""
+    is_met: Callable[[Any], object]
+
+
+IN_REPLY_MODE = Needs("mode=reply", lambda recipe: recipe.mode == "reply")
+IN_CHOOSE_MODE = Needs("mode=choose", lambda recipe: recipe.mode == "choose")
+
+
+def needs_key(key: str) -> Needs:
+    return Needs(key, lambda recipe: getattr(recipe, key))
+
+
+class RunOptions(Options):
+    """The keys that most of training needs: the seed, and the steps."""
+
+    seed: int = 0
+    steps: int = Field(50, ge=1)
+    checkpoint_every: int = Field(10, ge=1)
+
+    def is_checkpoint(self, step: int) -> bool:
+        return step % self.checkpoint_every == 0 or step == self.steps
+
+    def progress(self, step: int) -> float:
+        """0 at the first step and 1 at the last."""
+        return (step - 1) / max(1, self.steps - 1)
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _as_weights(value: Any) -> Any:
+    listed = _as_list(value)
+    return {str(name): 1 for name in listed} if isinstance(listed, list | tuple) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+"""A name, or a list of names."""
+Mix = Annotated[dict[str, PositiveFloat], BeforeValidator(_as_weights), Field(min_length=1)]
+"""A name, a list of names, or a table of their weights."""

@@ -1,0 +1,1 @@
+"""Which matches a step plays, against whom, and where."""

@@ -1,0 +1,43 @@
+"""Puts the policy to play: in this process, or as copies on workers that get its weights."""
+
+from collections.abc import Sequence
+
+from agents.registry import AgentSpec
+from arena.engine.referee import Limits
+from arena.engine.runner import IN_FLIGHT_UNSTORED, in_order
+from arena.jobs.agent_pool import AgentPool
+from arena.jobs.entrants import enter
+from arena.records import Fixture, Match
+from selfplay.learning.policy import Expected, Policy
+from selfplay.learning.policy_copy import PolicyCopy
+
+
+class PolicyMatches:
+    """Fixtures for the policy under a name. Workers play them with the weights that it has now."""
+
+    def __init__(
+        self,
+        agent_pool: AgentPool,
+        policy: Policy,
+        name: str,
+        fixtures: Sequence[Fixture],
+        limits: Limits,
+        temporary: Sequence[AgentSpec] = (),
+        expected: Sequence[Expected] = (),
+    ) -> None:
+        """`temporary` agents play only these matches. `expected` questions are scored ahead."""
+        self._agent_pool, self._fixtures, self._limits = agent_pool, fixtures, limits
+        self._in_flight = max(IN_FLIGHT_UNSTORED, policy.options.batch_size)
+        self._updates = {}
+        if agent_pool.placement.uses_workers:
+            self._agents = [AgentSpec(name, "policy", PolicyCopy.of(policy)), *temporary]
+            self._updates[name] = policy.flat_weights(), expected
+        else:
+            self._agents = [enter(policy, name), *temporary]
+            policy.prepare(expected)
+
+    def play(self) -> list[Match]:
+        pool, fixtures = self._agent_pool, self._fixtures
+        pool.set_temporary(self._agents)
+        ended = pool.play(fixtures, self._limits, None, self._in_flight, self._updates)
+        return in_order(fixtures, ended)

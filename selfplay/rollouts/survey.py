@@ -1,0 +1,48 @@
+"""Random play before training: how large a game's returns are, and what its prompts look like."""
+
+import math
+from collections.abc import Sequence
+
+import games
+from agents import make
+from arena.engine.referee import Limits
+from arena.engine.runner import play_in_order
+from arena.jobs import schedule
+from arena.records import Match
+from games import GameInfo
+from selfplay.estimators.spreads import pooled
+from selfplay.rollouts.options import RolloutOptions
+
+_ENOUGH_TURNS, _MOST_MATCHES, _MATCHES_AT_ONCE = 4096, 1024, 16
+
+
+def random_matches(options: RolloutOptions) -> list[Match]:
+    """A few thousand turns of each game. Negative deals are in neither training nor evaluation."""
+    players, limits, found = {"random": make("random")}, Limits(max_turns=options.max_turns), []
+    for game in map(games.info, options.games):
+        table, turns = ("random",) * game.players, 0
+        for last in range(0, -_MOST_MATCHES, -_MATCHES_AT_ONCE):
+            deals = range(last - _MATCHES_AT_ONCE, last)
+            fixtures = schedule.fixtures(game.spec, [table], deals, options.seed)
+            matches = play_in_order(fixtures, players, limits)
+            found += matches
+            if (turns := turns + sum(len(match.turns) for match in matches)) >= _ENOUGH_TURNS:
+                break
+    return found
+
+
+def return_deviation(game: GameInfo, matches: Sequence[Match]) -> float:
+    """The deviation of a game's returns from their role's mean.
+
+    Where all returns were equal, half the range of the game's returns stands in for it.
+    """
+    seats = [
+        seat
+        for match in matches
+        if match.game == game.spec and match.returns
+        for seat in zip(match.roles, match.returns, strict=True)
+    ]
+    spreads = pooled([role for role, _ in seats], [[payoff] for _, payoff in seats])
+    variance = sum(spread.squares / spread.count for spread in spreads) / max(1, len(seats))
+    low, high = game.return_range
+    return math.sqrt(variance) if variance > 1e-12 else (high - low) / 2
