@@ -48,13 +48,22 @@ class AgentPool:
                 self._on_workers[spec.name] = spec
 
     def set_temporary(self, specs: Sequence[AgentSpec]) -> None:
-        """Add these, and drop those of the last call. One that is in both is not built again."""
+        """Add these, and drop those of the last call. One that is in both is not built again.
+
+        Agents are served in order: the permanent ones, and then these as they are given.
+        """
         self.add(specs)
         names = {spec.name for spec in specs}
         for name in self._temporary - names:
             self.agents.pop(name, None)
             self._on_workers.pop(name, None)
         self._temporary = names
+        # The order decides what shares a batch, so it must not depend on earlier calls.
+        for spec in specs:
+            if spec.name in self.agents:
+                self.agents[spec.name] = self.agents.pop(spec.name)
+            if spec.name in self._on_workers:
+                self._on_workers[spec.name] = self._on_workers.pop(spec.name)
 
     def play(
         self,
