@@ -103,6 +103,10 @@ class GameEnv(AECEnv):
         self._paid = [0.0] * len(self.agents)
         self._pass_turn()
 
+    def reseed(self, seed: int) -> None:
+        """Draw all later chance events from `seed`. What has been dealt stays."""
+        self._chance.seed(seed)
+
     def step(self, action: Action | None) -> None:
         if self._mover is None:
             self._retire(action)

@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from arena.records import Match, Turn
-from games import SILENCE, InputError
+from arena.records import Match, Turn, play_prefix
+from games import SILENCE, IllegalMove, InputError
 from games.chance import Chance
 from games.library import GAMES
 from games.registry import definition
@@ -37,11 +38,12 @@ class Playback:
     rules: Game[Any]
     match: Match
     steps: tuple[tuple[int, str], ...]
-    """The action and message of each move that was made, the prefix first."""
+    """The action and message of each move that was made after the prefix."""
 
     def state(self, position: int) -> Any:
-        state = self.rules.deal(Chance(self.match.seed))
-        for action, message in self.steps[: len(self.match.prefix) + position]:
+        """A new copy of the rules' state at a position."""
+        state = _first_position(self.rules, self.match)
+        for action, message in self.steps[:position]:
             self.rules.apply(state, action, message)
         return state
 
@@ -60,26 +62,36 @@ def play_back(match: Match) -> Playback | None:
     """A match's playback, or None if its rules are not trusted or no longer give its record."""
     if (rules := trusted_rules(match.game)) is None:
         return None
-    state, steps = rules.deal(Chance(match.seed)), []
-
-    def play(move: str, message: str) -> bool:
-        legal = {} if rules.to_move(state) is None else rules.moves(state)
-        if move in legal:  # OpenSpiel takes any action, and may crash on it.
-            steps.append((legal[move], message))
-            rules.apply(state, *steps[-1])
-        return move in legal
-
-    if not all(play(move, "") for move in match.prefix):
+    steps = []
+    try:
+        state = _first_position(rules, match)
+        for turn in match.turns:
+            if rules.to_move(state) != turn.seat or not _shows(rules, state, turn):
+                return None
+            if turn.move is not None or turn.message is not None:
+                message = turn.message or ""
+                action = _play(rules, state, turn.move or SILENCE, message)
+                steps.append((action, message))
+    except IllegalMove:
         return None
-    for turn in match.turns:
-        if rules.to_move(state) != turn.seat:
-            return None
-        if not _shows(rules, state, turn):
-            return None
-        made = turn.move is not None or turn.message is not None
-        if made and not play(turn.move or SILENCE, turn.message or ""):
-            return None
     return Playback(rules, match, tuple(steps))
+
+
+def _first_position(rules: Game[Any], match: Match) -> Any:
+    """The state before a match's first turn: its deal, and then its prefix."""
+    chance = Chance(match.seed)
+    state = rules.deal(chance)
+    play_prefix(match, partial(_play, rules, state), chance.seed)
+    return state
+
+
+def _play(rules: Game[Any], state: Any, move: str, message: str) -> int:
+    """Make a move by its name, and return its action."""
+    legal = {} if rules.to_move(state) is None else rules.moves(state)
+    if move not in legal:  # OpenSpiel takes any action, and may crash on it.
+        raise IllegalMove(f"{move!r} is not legal here")
+    rules.apply(state, legal[move], message)
+    return legal[move]
 
 
 def _shows(rules: Game[Any], state: Any, turn: Turn) -> bool:

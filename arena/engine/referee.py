@@ -10,7 +10,7 @@ from typing import Any
 import games
 from agents import Attempt, ContextOverflow, Decision, Reply, ServerFault
 from arena.engine.judging import forfeit_returns, judge
-from arena.records import Fault, Fixture, Match, Outcome, Turn
+from arena.records import Fault, Fixture, Match, Outcome, Turn, play_prefix
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +29,20 @@ def action_for(info: dict[str, Any], move: str | None, message: str | None) -> A
         return message
     action = info["moves"][move]
     return (action, message) if message else action
+
+
+def prefix_action(info: dict[str, Any], move: str, message: str) -> Any:
+    """What `env.step` takes for a move of a prefix, where `SILENCE` stands for talk alone."""
+    only_talk = info.get("talk") and set(info["moves"]) <= {games.SILENCE}
+    if only_talk and move == games.SILENCE:
+        return message
+    return action_for(info, move, message)
+
+
+def reseed(env: Any, seed: int) -> None:
+    """Have a game draw its later chance from `seed`. A user's game may not offer this."""
+    if hasattr(env, "reseed"):
+        env.reseed(seed)
 
 
 def remove_finished_seat(env: Any) -> None:
@@ -74,6 +88,10 @@ class Referee:
         self.id = fixture.id
         self.result: Match | None = None
         self._limits = limits
+        self._stream: tuple[object, ...] = fixture.stream + fixture.prefix
+        """What sets the agents' samples apart from those in other matches of this deal."""
+        if fixture.branching:
+            self._stream += fixture.branching.redraws
         self._game = games.info(fixture.game)
         self._turns: list[Turn] = []
         self._turn_rewards: list[float] = []
@@ -115,7 +133,7 @@ class Referee:
             legal_moves=tuple(moves),
             actions=tuple(moves.values()),
             view=info.get("view") or {},
-            rng=Random(repr(stream + fixture.stream + fixture.prefix)),
+            rng=Random(repr(stream + self._stream)),
             talk=bool(info.get("talk")),
             refused=self._attempts,
             copy_state=self._copy_state,
@@ -134,7 +152,7 @@ class Referee:
             self._forfeit(verdict.problem)
             return
         try:
-            self._step(verdict.move, verdict.message)
+            self._step(action_for(self._info, verdict.move, verdict.message))
             if self.result is None and len(self._turns) >= self._limits.max_turns:
                 self._end("truncated")
         except Exception as error:
@@ -168,11 +186,14 @@ class Referee:
             self._sides[seat] = None if info.get("side") is None else str(info["side"])
         self._truncated = False
         self._advance()
-        for move in self.fixture.prefix:
-            self._step(move, None)
+        if self.fixture.prefix or self.fixture.branching:
+            play_prefix(self.fixture, self._step_in_prefix, partial(reseed, env))
 
-    def _step(self, move: str | None, message: str | None) -> None:
-        self._env.step(action_for(self._info, move, message))
+    def _step_in_prefix(self, move: str, message: str) -> None:
+        self._step(prefix_action(self._info, move, message))
+
+    def _step(self, action: Any) -> None:
+        self._env.step(action)
         rewards = self._env.rewards
         if any(rewards.values()):
             self._pay([float(rewards.get(agent, 0)) for agent in self._seats])
@@ -227,6 +248,7 @@ class Referee:
             fixture.rotation,
             fixture.rollout,
             fixture.prefix,
+            branching=fixture.branching,
             outcome=outcome,
             returns=tuple(self._returns),
             roles=tuple(self.roles),

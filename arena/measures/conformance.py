@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout, suppress
 from functools import partial
 from itertools import count
+from typing import Any
 
 import numpy as np
 from pettingzoo import AECEnv
@@ -16,10 +17,10 @@ from pettingzoo.test import api_test, seed_test
 
 import games
 from agents import Decision, Reply, parse_move
-from arena.engine.referee import action_for, remove_finished_seat
+from arena.engine.referee import action_for, prefix_action, remove_finished_seat, reseed
 from arena.engine.runner import play_in_order
 from arena.jobs import schedule
-from arena.records import Match
+from arena.records import Match, play_prefix
 from games import GameInfo
 
 _POSITIONS_A_MATCH, _MOVES_A_POSITION = 6, 60
@@ -65,13 +66,26 @@ def check_game(game: str, *, matches: int = 10) -> dict[str, str | None]:
 def replay(
     match: Match, turns: int | None = None, meanwhile: Callable[[], None] = lambda: None
 ) -> AECEnv:
-    """The game after a match's first `turns` turns, or all. It must agree with the record.
+    """The game after a match's prefix and its first `turns` turns, or all of them.
 
-    `meanwhile` is called before each turn.
+    It must agree with the record. `meanwhile` is called before each turn.
     """
     env = games.make(match.game)
     env.reset(seed=match.seed)
     totals = dict.fromkeys(env.possible_agents, 0.0)
+
+    def step(action: Any) -> None:
+        env.step(action)
+        for agent, reward in env.rewards.items():
+            totals[agent] += reward
+        while env.agents and any(env.last(observe=False)[2:4]):
+            remove_finished_seat(env)
+
+    def step_in_prefix(move: str, message: str) -> None:
+        *_, info = env.last()
+        step(prefix_action(info, move, message))
+
+    play_prefix(match, step_in_prefix, partial(reseed, env))
     for number, turn in enumerate(match.turns[:turns], start=1):
         meanwhile()
         observation, *_, info = env.last()
@@ -79,11 +93,7 @@ def replay(
         if now != (turn.seat, turn.observation):
             raise _Failure(f"with seed {match.seed} and the same moves, turn {number} differs")
         if turn.played:
-            env.step(action_for(info, turn.move, turn.message))
-            for agent, reward in env.rewards.items():
-                totals[agent] += reward
-            while env.agents and any(env.last(observe=False)[2:4]):
-                remove_finished_seat(env)
+            step(action_for(info, turn.move, turn.message))
     is_whole = turns is None and match.outcome == "finished"
     if is_whole and (env.agents or tuple(totals.values()) != match.returns):
         raise _Failure(f"with seed {match.seed} and the same moves, the result differs")

@@ -4,6 +4,7 @@ import csv
 import json
 import textwrap
 from collections.abc import Callable, Iterable
+from dataclasses import asdict
 from itertools import chain
 from typing import Any, TextIO
 
@@ -28,7 +29,8 @@ _CSV_COLUMNS = (
 
 
 def as_data(match: Match) -> dict[str, Any]:
-    return {
+    """A match as JSON data. A branch also has what leads to its first turn."""
+    data: dict[str, Any] = {
         "id": match.id,
         "game": match.game,
         "deal": match.deal,
@@ -43,6 +45,10 @@ def as_data(match: Match) -> dict[str, Any]:
         "reason": match.reason,
         "turns": [_turn_data(turn) for turn in match.turns],
     }
+    if match.branching:
+        data["prefix"] = match.prefix
+        data["branching"] = asdict(match.branching)
+    return data
 
 
 def write_jsonl(matches: Iterable[Match], out: TextIO) -> None:
@@ -88,7 +94,9 @@ def write_pgn(matches: Iterable[Match], out: TextIO) -> None:
             out.write(f'[{name} "{line}"]\n')
         env = games.make(match.game)
         env.reset(seed=match.seed)
-        moves = env.describe()["history"] + [turn.move for turn in match.turns if turn.move]
+        opening = env.describe()["history"]
+        prefix = match.prefix if match.branching else ()
+        moves = [*opening, *prefix, *(turn.move for turn in match.turns if turn.move)]
         text = textwrap.fill(f"{numbered(moves)} {result}".strip(), 79, break_on_hyphens=False)
         out.write(f"\n{text}\n\n")
 

@@ -43,6 +43,8 @@ def print_tables(tables: Iterable[TextTable]) -> None:
 
 def print_match(match: Match, prompts: bool = False) -> None:
     say(f"{match.game}, deal {match.deal}, seed {match.seed}, match {match.id}", "bold")
+    if match.branching:
+        say(f"A branch from the position after {len(match.prefix)} moves")
     for number, turn in enumerate(match.turns, start=1):
         say(f"\nTurn {number}: {seat_label(match, turn.seat)}", "bold")
         say(turn.prompt if prompts else turn.observation, "dim", indent=4)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from agents import Attempt, Reply, Usage
-from arena.records import Match, Turn, digest
+from arena.records import Branching, Match, Turn, digest
 
 _POSITION_WIDTH = 5
 
@@ -35,6 +35,21 @@ def reply_from(data: dict[str, Any]) -> Reply:
 def turn_from(data: dict[str, Any]) -> Turn:
     attempts = tuple(Attempt(reply_from(a["reply"]), a.get("problem")) for a in data["attempts"])
     return Turn(**{**data, "legal_moves": tuple(data["legal_moves"]), "attempts": attempts})
+
+
+def branching_from(data: dict[str, Any] | None) -> Branching | None:
+    if data is None:
+        return None
+    redraws = tuple((int(length), int(rollout)) for length, rollout in data["redraws"])
+    return Branching(tuple(map(str, data["messages"])), redraws)
+
+
+def transcript(match: Match) -> str:
+    """The JSON of all that a match's row leaves out."""
+    data: dict[str, Any] = {"prefix": match.prefix, "reason": match.reason, "turns": match.turns}
+    if match.branching:
+        data["branching"] = match.branching
+    return to_json(data)
 
 
 def lineup(table: Sequence[str], positions: Mapping[str, int]) -> str:

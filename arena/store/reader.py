@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from arena.records import Fault, Match, Outcome
-from arena.store.encoding import Effort, table_from, turn_from
+from arena.store.encoding import Effort, branching_from, table_from, turn_from
 from arena.store.schema import DATABASE, format_version
 from arena.store.selection import Selection
 from games import GameInfo, InputError
 
 _Parameters = Sequence[object] | Mapping[str, object]
 
-_SCHEDULE_ORDER = "ORDER BY game, deal, lineup, rotation, rollout"
+_SCHEDULE_ORDER = "ORDER BY game, deal, lineup, rotation, rollout, id"
 _WHOLE_MATCHES = """
     SELECT game, deal, seed, lineup, rotation, rollout, outcome, fault, offender, returns, roles,
         sides, transcript
@@ -214,6 +214,7 @@ class Run:
                     tuple(transcript["prefix"]),
                     transcript["reason"],
                 )
+                branching = branching_from(transcript.get("branching"))
             yield Match(
                 spec,
                 deal,
@@ -222,6 +223,7 @@ class Run:
                 rotation,
                 rollout,
                 prefix,
+                branching=branching,
                 outcome=outcome,
                 returns=tuple(returns),
                 roles=tuple(roles),

@@ -161,10 +161,9 @@ class RunWriter(Run):
         rows, transcripts, settled = [], [], []
         for match in matches:
             # A given position favours one seat, and is no fair deal.
-            match_id, counts = match.id, rated and not match.prefix
+            match_id, counts = match.id, rated and not (match.prefix or match.branching)
             rows.append((match_id, *self._place(match), step, counts, *self._result(match)))
-            transcript = {"prefix": match.prefix, "reason": match.reason, "turns": match.turns}
-            transcripts.append((match_id, zlib.compress(to_json(transcript).encode(), 3)))
+            transcripts.append((match_id, zlib.compress(encoding.transcript(match).encode(), 3)))
             if match.outcome != "void":
                 settled.append((match_id,))
 

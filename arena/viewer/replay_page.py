@@ -31,7 +31,7 @@ def show(run: Run) -> None:
         st.info("This run has no match yet.")
         return
     summary, frames = next(run.summaries([match.id])), len(match.turns) + 1
-    analysis = _analysis(match.game, match.seed, match.prefix, summary.line, match)
+    analysis = _analysis(match.game, match.seed, match.id, summary.line, match)
     step = summary.step
     at = (address.number("turn", 1, frames) or 1) - 1
     number = address.number("seat", 1, len(match.seats))
@@ -81,10 +81,8 @@ def _linked_match(run: Run) -> Match | None:
 
 
 @st.cache_resource(max_entries=32, show_spinner=False)
-def _analysis(
-    game: str, seed: int, prefix: tuple[str, ...], line: str, _match: Match
-) -> _MatchAnalysis:
-    """A match's analysis, cached by its play: a resumed run may reuse an id for other play."""
+def _analysis(game: str, seed: int, match_id: str, line: str, _match: Match) -> _MatchAnalysis:
+    """A match's analysis, cached by id and play: a resumed run may reuse an id for other play."""
     playback = play_back(_match)
     return _MatchAnalysis(playback, pricer_for(game) if playback else None)
 
@@ -106,6 +104,8 @@ def _price(analysis: _MatchAnalysis) -> bool:
 
 def _heading(run: Run, match: Match, step: int | None, returns: tuple[float, ...]) -> Node:
     facts = [label(match.game), f"deal {match.deal}", *[f"step {step}"] * (step is not None)]
+    if match.branching:
+        facts.append(f"branch {match.rollout}")
     if match.prefix:
         facts.append(f"from the position after {len(match.prefix)} moves")
     return el(
