@@ -54,12 +54,14 @@ def bradley_terry(
     totals = pairs.totals(rng)
     first, second = np.array(list(pairs.keys)).T
     opponents = np.bincount(np.concatenate([first, second]))
+    # Each pair's share of the prior: pseudo-deals that it adds to both its wins and its losses.
     share = 2 * prior / (opponents[first] + opponents[second])
     # The floor keeps a resample of a winless agent finite.
     pseudo = np.maximum(rng.gamma(share, size=(2, RESAMPLES + 1, len(share))), share / 100)
     pseudo[:, 0] = share
     pseudo *= totals.counts[0] / totals.deals
-    won, lost = totals.sums + pseudo[0], totals.counts - totals.sums + pseudo[1]
+    won = totals.sums + pseudo[0]
+    lost = totals.counts - totals.sums + pseudo[1]
 
     size, fitted = len(numbers), []
     at_once = max(1, _CELLS_AT_ONCE // size**2)

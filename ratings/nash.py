@@ -44,11 +44,13 @@ def nash_average_over_games(returns: Mapping[str, Mapping[str, float]]) -> NashA
     A game's returns are scaled so that its worst agent has 0 and its best 1.
     """
     agents = [a for a in next(iter(returns.values()), {}) if all(a in g for g in returns.values())]
-    spread = {
-        game: values
-        for game, by_agent in returns.items()
-        if agents and np.ptp(values := np.array([by_agent[agent] for agent in agents])) > 0
-    }
+    if not agents:
+        return None
+    spread = {}
+    for game, by_agent in returns.items():
+        values = np.array([by_agent[agent] for agent in agents])
+        if np.ptp(values) > 0:  # A game in which all are equal cannot be scaled.
+            spread[game] = values
     if not spread:
         return None
     scaled = np.array([(values - values.min()) / np.ptp(values) for values in spread.values()])
@@ -63,7 +65,7 @@ def cycles(scores: Mapping[tuple[str, str], Estimate]) -> list[list[str]]:
 
 
 def max_entropy_equilibrium(payoffs: Floats) -> Floats:
-    """The mixture of columns that holds the best row down most, and is spread widest."""
+    """The mixture of columns that minimises the best row's payoff; of several, the most even."""
     # Copies are solved as one and share its weight: they then cannot tilt the entropy.
     distinct, copy_of, copies = np.unique(
         payoffs.round(9), axis=1, return_inverse=True, return_counts=True
@@ -72,16 +74,10 @@ def max_entropy_equilibrium(payoffs: Floats) -> Floats:
 
 
 def _solve(payoffs: Floats) -> Floats:
+    """`max_entropy_equilibrium` for a matrix whose columns all differ."""
     rows, columns = payoffs.shape
     simplex = {"A_eq": np.ones((1, columns)), "b_eq": [1]}
-    value = optimize.linprog(
-        np.eye(columns + 1)[-1],
-        np.hstack([payoffs, -np.ones((rows, 1))]),
-        np.zeros(rows),
-        [[1] * columns + [0]],
-        [1],
-        [(0, None)] * columns + [(None, None)],
-    ).fun
+    value = _game_value(payoffs)
     # The mean of the equilibria that favour each column uses every column that any one does.
     ceiling = np.full(rows, value + 1e-10)
     corners = [optimize.linprog(-aim, payoffs, ceiling, **simplex).x for aim in np.eye(columns)]
@@ -94,21 +90,36 @@ def _solve(payoffs: Floats) -> Floats:
     if free.size:
         bounds = np.vstack([-active[~fixed], np.eye(len(start))])
         floors = np.concatenate([-ceiling[~fixed], np.zeros(len(start))])
-        inside = start
-        start = (
-            inside
-            + free
-            @ optimize.minimize(
-                lambda step: -special.entr(np.maximum(inside + free @ step, 0)).sum(),
-                np.zeros(free.shape[1]),
-                method="SLSQP",
-                constraints=optimize.LinearConstraint(bounds @ free, floors - bounds @ inside),
-                tol=1e-14,
-            ).x
-        )
+        start = _maximise_entropy(start, free, bounds, floors)
     mixture = np.zeros(columns)
     mixture[used] = np.maximum(start, 0)
     return mixture / mixture.sum()
+
+
+def _game_value(payoffs: Floats) -> float:
+    """The lowest payoff to which a mixture of columns can hold every row."""
+    rows, columns = payoffs.shape
+    # The variables are each column's weight, and then the value.
+    return optimize.linprog(
+        c=np.eye(columns + 1)[-1],
+        A_ub=np.hstack([payoffs, -np.ones((rows, 1))]),
+        b_ub=np.zeros(rows),
+        A_eq=[[1] * columns + [0]],
+        b_eq=[1],
+        bounds=[(0, None)] * columns + [(None, None)],
+    ).fun
+
+
+def _maximise_entropy(start: Floats, directions: Floats, bounds: Floats, floors: Floats) -> Floats:
+    """The most even `x = start + directions @ step` for which `bounds @ x >= floors`."""
+    best = optimize.minimize(
+        lambda step: -special.entr(np.maximum(start + directions @ step, 0)).sum(),
+        np.zeros(directions.shape[1]),
+        method="SLSQP",
+        constraints=optimize.LinearConstraint(bounds @ directions, floors - bounds @ start),
+        tol=1e-14,
+    )
+    return start + directions @ best.x
 
 
 def _average(payoffs: Floats, agents: list[str], columns: list[str]) -> NashAverage:

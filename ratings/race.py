@@ -64,7 +64,9 @@ class Race:
 
         The order is Bradley-Terry's, but no agent stands right above one proved to beat it.
         """
-        elo = fit((self._wins + 0.5 / len(self.agents) * (1 - np.eye(len(self.agents))))[None])[0]
+        size = len(self.agents)
+        prior_wins = 0.5 / size * (1 - np.eye(size))
+        (elo,) = fit((self._wins + prior_wins)[None])
         order = [self.agents[index] for index in np.argsort(-elo.round(6), kind="stable")]
         index = 0
         while index + 1 < len(order):
@@ -76,7 +78,7 @@ class Race:
         return order
 
     def open_pairs(self) -> list[Pair]:
-        """Neighbours that are neither ordered nor level. The ranking is settled without any."""
+        """The neighbours in the ranking whose verdict is still open. Empty once it is settled."""
         undecided = [set(p) for p in pairwise(self.ranking()) if self.verdict(*p) == "open"]
         return [pair for pair in self.pairs if set(pair) in undecided]
 

@@ -56,7 +56,7 @@ def rank(estimates: Mapping[str, Estimate]) -> list[Place]:
 def linked_groups(
     agents: list[str], links: Iterable[tuple[str, str]], both_ways: bool = False
 ) -> list[list[str]]:
-    """The agents that chains of links join; with `both_ways`, that chains lead to and back from."""
+    """The connected components of a graph of agents; with `both_ways`, the strongly connected."""
     linked = np.zeros((len(agents), len(agents)))
     for one, other in links:
         linked[agents.index(one), agents.index(other)] = 1
@@ -80,10 +80,10 @@ def _shown_ahead(ordered: Sequence[Estimate]) -> NDArray[np.bool_]:
 
 
 def _p_values(upper: Estimate, lower: Sequence[Estimate]) -> Floats:
-    """Two-sided, of a t-test on the gap to each lower agent."""
+    """The two-sided p-value of a t-test on the gap to each lower agent."""
     deals = np.array([min(upper.deals, other.deals) for other in lower])
     low, gap = np.quantile([upper.draws - other.draws for other in lower], [0.025, 0.5], axis=1)
-    # From the side that faces 0: a sweep's resamples spread far, but only away from it.
+    # Use the lower half only: when one agent wins every deal, the resamples are skewed upward.
     error = np.maximum((gap - low) / ndtri(0.975), 1e-12)
     # Resamples of n deals vary less than new sets of n deals would, by (n - 1) / (n + 1).
     t = gap / error * np.sqrt(np.maximum(deals - 1, 0) / (deals + 1))
@@ -91,6 +91,7 @@ def _p_values(upper: Estimate, lower: Sequence[Estimate]) -> Floats:
 
 
 def _deals_needed(upper: Estimate, lower: Estimate, open_pairs: int) -> int | None:
+    """About how many more deals would show the gap, or None if that cannot be said."""
     deals = min(upper.deals, lower.deals)
     if deals < FEWEST_DEALS:
         return None

@@ -1,8 +1,8 @@
 """95% intervals from a Bayesian bootstrap of whole deals.
 
 Each resample gives every deal one random weight, which all the pairings that share it use. A plain
-bootstrap would give a sweep an interval of no width, so half a pseudo-deal on each side joins
-in, with a random weight too.
+bootstrap would give an agent that won every deal an interval of no width, so half a pseudo-deal is
+added on each side, with a random weight too.
 """
 
 from array import array
@@ -74,7 +74,9 @@ class Tally(Generic[Key]):
         self._values.append(value)
 
     def totals(self, rng: np.random.Generator, resamples: int = RESAMPLES) -> Totals:
-        cells, shape = (self._rows, self._columns), (len(self._deals), len(self.keys))
+        """Each key's sum and count, in the data and in each resample."""
+        cells = (self._rows, self._columns)
+        shape = (len(self._deals), len(self.keys))
         sums = sparse.csr_array((np.asarray(self._values), cells), shape)
         counts = sparse.csr_array((np.ones(len(self._values)), cells), shape)
         both = sparse.hstack([sums, counts], format="csr")
@@ -85,19 +87,22 @@ class Tally(Generic[Key]):
             weights[:, 0] = 1
             weighted += block.T @ weights
         deals = np.bincount(counts.indices, minlength=shape[1])
-        extremes, by_deal = np.full((2, shape[1]), [[np.inf], [-np.inf]]), sums.data / counts.data
+        by_deal = sums.data / counts.data
+        extremes = np.full((2, shape[1]), [[np.inf], [-np.inf]])
         np.minimum.at(extremes[0], counts.indices, by_deal)
         np.maximum.at(extremes[1], counts.indices, by_deal)
         return Totals(weighted[: shape[1]].T, weighted[shape[1] :].T, deals, extremes)
 
     def means(self, value_range: Range) -> dict[Key, Estimate]:
+        """Each key's mean, with its interval."""
         if not self.keys:
             return {}
         rng = np.random.default_rng(0)
         totals = self.totals(rng)
         size_of_deal = totals.counts[0] / totals.deals
         low, high = rng.gamma(PRIOR_DEALS, size=(2, RESAMPLES, len(self.keys))) * size_of_deal
-        # Just beyond what was seen: the ends of a wide range would drown a steady mean.
+        # The pseudo-deals lie just beyond the values seen. At the ends of a wide range, they would
+        # make the interval of a steady mean far too wide.
         spread = np.ptp(totals.extremes, axis=0)
         reach = np.where(spread > 1e-9, spread * 0.75, np.inf) * [[-1], [1]]
         worst, best = np.clip(totals.extremes + reach, *value_range)

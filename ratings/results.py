@@ -50,8 +50,9 @@ def duels(result: Result, return_range: Range) -> Iterator[tuple[str, str, float
     agents, returns, teams = result.agents, result.returns, result.has_teams
     widest = 2 * (return_range[1] - return_range[0])
     for one, other in combinations(range(len(agents)), 2):
-        if agents[one] != agents[other] and not (
+        allied = agents[one] == agents[other] or (
             teams and result.sides[one] == result.sides[other]
-        ):
+        )
+        if not allied:
             score = 0.5 + (returns[one] - returns[other]) / widest
             yield agents[one], agents[other], min(1.0, max(0.0, score))

@@ -80,6 +80,7 @@ def update(
 def update_by_engine(
     beliefs: dict[Hashable, Belief], teams: Sequence[Team], scores: Sequence[float], tau: float
 ) -> None:
+    """`update` through the `trueskill` package, which takes any number of teams."""
     groups = [[engine.Rating(*beliefs[member]) for member in team] for team in teams]
     arguments = (groups, [-score for score in scores], [list(team.values()) for team in teams])
     try:
@@ -99,7 +100,10 @@ def _environment(tau: float, backend: str | None) -> engine.TrueSkill:
 def _update_two(
     beliefs: dict[Hashable, Belief], teams: Sequence[Team], scores: Sequence[float], tau: float
 ) -> bool:
-    """The update for two teams in closed form, which is much faster. It declines the far tails."""
+    """Update two teams in closed form, which is much faster than the `trueskill` package.
+
+    Returns False, with nothing changed, if the result is too surprising for the closed form.
+    """
     winner, loser = teams if scores[0] >= scores[1] else reversed(teams)
     members = [*winner.items(), *((member, -weight) for member, weight in loser.items())]
     lead = variance = 0.0
@@ -108,7 +112,8 @@ def _update_two(
         lead += weight * mu
         variance += weight**2 * (sigma**2 + tau**2 + engine.BETA**2)
     spread = math.sqrt(variance)
-    lead, margin = lead / spread, _DRAW_QUANTILE * math.sqrt(len(members)) * engine.BETA / spread
+    lead /= spread
+    margin = _DRAW_QUANTILE * math.sqrt(len(members)) * engine.BETA / spread
     if abs(lead) > _CLOSED_FORM_REACH:
         return lead > 0 and scores[0] != scores[1]  # A win this expected changes nothing.
     if scores[0] == scores[1]:
@@ -138,6 +143,7 @@ def _cdf(x: float) -> float:
 def _contests(
     deal: Iterable[Result], beliefs: dict[Hashable, Belief]
 ) -> Iterator[tuple[Sequence[Team], Sequence[float]]]:
+    """The teams and scores of each update in a deal: one a team match, else one a table."""
     tables: dict[frozenset[str], dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for result in deal:
         if result.has_teams:
@@ -154,7 +160,11 @@ def _contests(
 
 
 def _teams(result: Result, beliefs: dict[Hashable, Belief]) -> tuple[list[Team], list[float]]:
-    """An agent on several sides counts for the one where it has most seats, by its net share."""
+    """A match's teams, and the score of each.
+
+    An agent on several sides counts for the one that has most of its seats. Its weight is its
+    seats there less its seats elsewhere.
+    """
     seats: dict[Hashable, list[int]] = defaultdict(list)
     for seat, side in enumerate(result.sides):
         seats[side or seat].append(seat)

@@ -8,6 +8,7 @@ from typing import Any
 
 from arena.analysis.playback import play_back
 from arena.analysis.prices import Price, Pricer, pricer_for
+from arena.records import Match
 from arena.store import Run, open_run
 from arena.store.reader import Summary
 from arena.store.selection import Selection
@@ -47,7 +48,8 @@ class _AgentLosses:
             self.priced += 1
             self.cost += made.price.cost
             if made.price.blunder:
-                if (key := (made.situation, made.move)) not in self.blunders:
+                key = (made.situation, made.move)
+                if key not in self.blunders:
                     self.blunders[key] = {
                         "situation": made.situation,
                         "move": made.move,
@@ -95,12 +97,15 @@ def analyse(run: str | Path, *, search_moves: int = SEARCH_MOVES) -> dict[str, A
 
 
 def analyse_game(run: Run, game: GameInfo, search_moves: int = SEARCH_MOVES) -> dict[str, Any]:
+    """One game's part of `analyse`."""
     pricer = pricer_for(game.spec)
     limit = search_moves if pricer and not pricer.exact else float("inf")
-    priced_moves = _remembering_lines(run, pricer)
+    priced_moves = _cached_pricing(run, pricer)
     by_agent: dict[str, _AgentLosses] = defaultdict(_AgentLosses)
     for match in run.select(Selection(game=game.spec)):
-        for seat, agent in enumerate(match.seats if match.returns else ()):
+        if not match.returns:
+            continue
+        for seat, agent in enumerate(match.seats):
             agent_losses = by_agent[agent]
             agent_losses.played += 1
             if agent_losses.turns >= limit:
@@ -109,7 +114,7 @@ def analyse_game(run: Run, game: GameInfo, search_moves: int = SEARCH_MOVES) -> 
             agent_losses.turns += match.efforts[seat].turns
             moves = priced_moves(match, seat)
             agent_losses.add_moves(match.id, moves or ())
-            if shares := _divide(run, game, match, seat, pricer, moves):
+            if shares := _loss_by_cause(run, game, match, seat, pricer, moves):
                 agent_losses.add_loss(match.id, shares)
     agents = [name for name in run.agents() if name in by_agent]
     return {
@@ -120,27 +125,37 @@ def analyse_game(run: Run, game: GameInfo, search_moves: int = SEARCH_MOVES) -> 
     }
 
 
-def _remembering_lines(
+def _cached_pricing(
     run: Run, pricer: Pricer | None
 ) -> Callable[[Summary, int], list[_PricedMove] | None]:
     """A function that gives a seat's priced moves, or None. Equal matches are priced once."""
     known: dict[tuple[str, int], list[_PricedMove] | None] = {}
 
     def priced_moves(summary: Summary, seat: int) -> list[_PricedMove] | None:
-        if pricer and (summary.line, seat) not in known:
-            if (playback := play_back(match := run.match(summary.id))) is None:
-                return known.setdefault((summary.line, seat), None)
-            known[summary.line, seat] = [
-                _PricedMove(at + 1, turn.observation, turn.move or "", price)
-                for at, turn in enumerate(match.turns)
-                if turn.seat == seat and (price := pricer.price(playback, at))
-            ]
-        return known.get((summary.line, seat))
+        if pricer is None:
+            return None
+        key = (summary.line, seat)
+        if key not in known:
+            known[key] = _price_moves(run.match(summary.id), seat, pricer)
+        return known[key]
 
     return priced_moves
 
 
-def _divide(
+def _price_moves(match: Match, seat: int, pricer: Pricer) -> list[_PricedMove] | None:
+    """A seat's moves that have a price, or None if the match cannot be played back."""
+    playback = play_back(match)
+    if playback is None:
+        return None
+    moves = []
+    for position, turn in enumerate(match.turns):
+        price = pricer.price(playback, position) if turn.seat == seat else None
+        if price:
+            moves.append(_PricedMove(position + 1, turn.observation, turn.move or "", price))
+    return moves
+
+
+def _loss_by_cause(
     run: Run,
     game: GameInfo,
     match: Summary,

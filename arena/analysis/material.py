@@ -13,16 +13,19 @@ _MATE = 1000.0
 _DECISIVE_PAWNS = 4
 """A lead of so many pawns counts as three quarters of all that material can be worth."""
 WORTH_OF_MATERIAL = 0.5
-"""As a share of a mate, so that no lead hides one that is missed or allowed."""
+"""The most that material is worth. A mate is worth 1, so missing one always has a cost."""
 _SQUARE = re.compile(r"[a-h][1-8](?!.*[a-h][1-8])")
 
 
 def compare(state: Any, played: int) -> dict[int, float]:
     """The return to the mover, from -1 to 1, of the played action and of the best one."""
-    best, leads = played, {played: _lead_after(state, played, 1, -_MATE, _MATE)}
+    best = played
+    leads = {played: _lead_after(state, played, 1, -_MATE, _MATE)}
     for action in state.legal_actions():
-        if (lead := _lead_after(state, action, 1, leads[best], _MATE)) > leads[best]:
-            best, leads[action] = action, lead
+        lead = _lead_after(state, action, 1, leads[best], _MATE)
+        if lead > leads[best]:
+            best = action
+            leads[action] = lead
     return {action: _worth(leads[action]) for action in (played, best)}
 
 
@@ -52,6 +55,7 @@ def _lead_after(state: Any, action: int, depth: int, floor: float, ceiling: floa
 
 
 def _material(state: Any, seat: int) -> float:
+    """A seat's lead in pawns on the board as it stands. Seat 1 is White."""
     board = state.to_string().partition(" ")[0]
     white = sum(n * (board.count(p.upper()) - board.count(p)) for p, n in _PAWNS.items())
     return white if seat else -white

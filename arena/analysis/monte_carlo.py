@@ -14,7 +14,8 @@ def compare(state: Any, played: int) -> dict[int, float]:
     playouts = min(_MOST_PLAYOUTS, max(_FEWEST_PLAYOUTS, _PLAYOUT_MOVES // game.max_game_length()))
     preferred = _search(state, playouts).action
     # One search hardly visits the moves that it dislikes, so each gets a search of its own.
-    return {a: _value(state.child(a), seat, playouts) for a in dict.fromkeys([played, preferred])}
+    actions = dict.fromkeys([played, preferred])
+    return {action: _value(state.child(action), seat, playouts) for action in actions}
 
 
 def _value(state: Any, seat: int, playouts: int) -> float:
@@ -31,7 +32,9 @@ def _value(state: Any, seat: int, playouts: int) -> float:
 
 
 def _search(state: Any, playouts: int) -> Any:
-    game, evaluator = state.get_game(), pyspiel.RandomRolloutEvaluator(1, 0)
+    """The search tree's node for the best move."""
+    game = state.get_game()
+    evaluator = pyspiel.RandomRolloutEvaluator(1, 0)
     exploration = _EXPLORATION * (game.max_utility() - game.min_utility())
     enough = max(playouts, len(state.legal_actions()) + 1)
     bot = pyspiel.MCTSBot(game, evaluator, exploration, enough, _MEMORY_MB, True, 0, False)

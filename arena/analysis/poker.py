@@ -48,6 +48,7 @@ class _BestResponse:
         return self._values[text]
 
     def _collect(self, state: Any, weight: float) -> None:
+        """Add the seat's decisions from `state` on to `worlds`, weighted by the others' odds."""
         if state.current_player() == self._seat:
             self.worlds[self._text(state)].append((state, weight))
             branches = [(action, 1.0) for action in state.legal_actions()]
@@ -61,10 +62,13 @@ class _BestResponse:
             return state.returns()[self._seat]
         if state.current_player() != self._seat:
             return sum(p * self._value(state.child(action)) for action, p in self._odds(state))
-        values = self.values(text := self._text(state))
-        return self._value(state.child(self._moves[text][max(values, key=values.__getitem__)]))
+        text = self._text(state)
+        values = self.values(text)
+        best = max(values, key=values.__getitem__)
+        return self._value(state.child(self._moves[text][best]))
 
     def _odds(self, state: Any) -> list[tuple[int, float]]:
+        """Each action of chance or of the equilibrium, with its probability."""
         if state.is_chance_node():
             return state.chance_outcomes()
         text = self._text(state)

@@ -40,10 +40,11 @@ class Pricer:
     """A way to price the moves of one game, exactly or by search."""
 
     method: str
-    """In words for a reader."""
+    """How the moves are priced, in words for a reader."""
     exact: bool
-    """Only then is a loss that no move explains known to be luck."""
+    """Whether a solver gives the prices. Only then is a loss that no move explains luck."""
     blunder: float
+    """The smallest cost that counts as a blunder."""
     noise: float
     """A smaller cost counts as none."""
     valuation: _Valuation
@@ -55,7 +56,8 @@ class Pricer:
             return None
         values = self.valuation(playback, position)
         best = max(values, key=values.__getitem__)
-        if (cost := round(values[best] - values[turn.move], 6)) < self.noise:
+        cost = round(values[best] - values[turn.move], 6)
+        if cost < self.noise:
             return Price(values, turn.move, 0.0, blunder=False, exact=self.exact)
         return Price(values, best, cost, blunder=cost >= self.blunder, exact=self.exact)
 

@@ -24,7 +24,7 @@ class TextTable:
 
 
 def _number(key: str, style: str) -> Callable[[Row], str]:
-    """A value with its interval, if it has one."""
+    """A function that formats a row's value for `key`, with its interval if it has one."""
 
     def cell(row: Row) -> str:
         if row.get(key) is None:
@@ -38,7 +38,9 @@ def _number(key: str, style: str) -> Callable[[Row], str]:
 
 def _rank(row: Row) -> str:
     best, worst = row["rank_interval"] or (row["rank"],) * 2
-    return "" if best is None else str(best) if best == worst else f"{best}-{worst}"
+    if best is None:
+        return ""
+    return str(best) if best == worst else f"{best}-{worst}"
 
 
 def _skill(row: Row) -> str:
@@ -126,9 +128,13 @@ def write_markdown(board: dict[str, Any], out: TextIO) -> None:
         if table.rows:
             lines = [[markdown_text(cell) for cell in row] for row in (table.header, *table.rows)]
             lines.insert(1, ["---"] * len(table.header))
-            out.writelines([*(f"| {' | '.join(line)} |\n" for line in lines), "\n"])
+            for line in lines:
+                out.write(f"| {' | '.join(line)} |\n")
+            out.write("\n")
         if table.notes:
-            out.writelines([*(f"- {markdown_text(note)}\n" for note in table.notes), "\n"])
+            for note in table.notes:
+                out.write(f"- {markdown_text(note)}\n")
+            out.write("\n")
 
 
 def write_csv(board: dict[str, Any], out: TextIO) -> None:
@@ -138,7 +144,8 @@ def write_csv(board: dict[str, Any], out: TextIO) -> None:
         for row in rows:
             line: Row = {"game": game}
             for key, value in row.items():
-                if (name := key.removesuffix("_interval")) != key:
+                if key.endswith("_interval"):
+                    name = key.removesuffix("_interval")
                     line[f"{name}_low"], line[f"{name}_high"] = value or (None, None)
                 else:
                     line[key] = value
@@ -152,12 +159,14 @@ def write_csv(board: dict[str, Any], out: TextIO) -> None:
 def _table(
     title: str, columns: list[Column], rows: list[Row], notes: Sequence[str] = ()
 ) -> TextTable:
+    """A table of these columns, without those that are empty in every row."""
     filled = [(name, cell) for name, cell in columns if any(map(cell, rows))]
     cells = [[cell(row) for _, cell in filled] for row in rows]
     return TextTable(title, [name for name, _ in filled], cells, notes)
 
 
 def _matrix(title: str, agents: list[str], cells: list[Row], key: str) -> Iterator[TextTable]:
+    """A table of scores by agent and `key`, if there are any. A wide one becomes a list."""
     shown = {(cell["agent"], cell[key]): _number("score", ".2f")(cell) for cell in cells}
     columns = sorted({column for _, column in shown}) if key == "role" else agents
     if len(columns) > _WIDEST_MATRIX and shown:

@@ -17,7 +17,8 @@ _WORST_OF_AN_AGENT = 3
 
 def loss_tables(analysis: dict[str, Any]) -> Iterator[TextTable]:
     for game, found in analysis["games"].items():
-        rows, label = found["agents"], " (estimate)" if found["estimate"] else ""
+        rows = found["agents"]
+        label = " (estimate)" if found["estimate"] else ""
         if not rows:
             yield TextTable(game, notes=["No match has ended yet."])
             continue
@@ -39,7 +40,10 @@ def loss_tables(analysis: dict[str, Any]) -> Iterator[TextTable]:
 
 
 def matches_cell(row: Row) -> str:
-    return f"{row['matches']:,}" + (f" of {row['played']:,}" * (row["matches"] < row["played"]))
+    """How many matches were analysed, and of how many if that is not all."""
+    if row["matches"] < row["played"]:
+        return f"{row['matches']:,} of {row['played']:,}"
+    return f"{row['matches']:,}"
 
 
 def move_cells(row: Row) -> list[str]:

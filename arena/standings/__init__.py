@@ -27,13 +27,19 @@ def leaderboard(*runs: str | Path) -> dict[str, Any]:
     }
 
 
+def _links_all(board: GameBoard, agents: set[str]) -> bool:
+    """Whether a game's Elo ratings put exactly these agents on one scale."""
+    groups = board.elo.groups
+    return len(groups) == 1 and set(groups[0]) == agents
+
+
 def _overall(boards: dict[str, GameBoard]) -> list[dict[str, Any]]:
     """The rows of the ranking across the competitive games, each with equal weight."""
     skills = ratings.overall_skill([board.skills for board in boards.values()])
     nash = ratings.nash_average_over_games(
         {label: {a: e.value for a, e in b.elo.ratings.items()} for label, b in boards.items()}
     )
-    comparable = all(list(map(set, b.elo.groups)) == [set(skills)] for b in boards.values())
+    comparable = all(_links_all(board, set(skills)) for board in boards.values())
     rows: list[dict[str, Any]] = []
     for agent, skill in skills.items():
         elo = None

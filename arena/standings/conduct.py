@@ -53,12 +53,16 @@ def conduct_by_agent(matches: Iterable[Summary]) -> dict[str, Conduct]:
 
 
 def repeat_notes(matches: Iterable[Summary]) -> list[str]:
+    """A warning for each table where most matches repeat another."""
     lines: dict[tuple[str, ...], list[tuple[int, str]]] = defaultdict(list)
     for match in matches:
         lines[match.table].append((match.rotation, match.line))
-    return [
-        f"{' with '.join(dict.fromkeys(table))}: {repeats} of {len(played)} matches repeat "
-        "another move for move, so the intervals are narrower than the evidence allows."
-        for table, played in lines.items()
-        if (repeats := len(played) - len(set(played))) > len(played) / 2
-    ]
+    notes = []
+    for table, played in lines.items():
+        repeats = len(played) - len(set(played))
+        if repeats > len(played) / 2:
+            notes.append(
+                f"{' with '.join(dict.fromkeys(table))}: {repeats} of {len(played)} matches repeat "
+                "another move for move, so the intervals are narrower than the evidence allows."
+            )
+    return notes

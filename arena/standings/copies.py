@@ -25,7 +25,7 @@ def without_copies(matches: Sequence[Summary], counted: Sequence[Summary]) -> li
     for (*_, table), group in groupby(matches, lambda m: (m.deal, m.seed, m.table)):
         seatings = list(group)
         own = [m for m in seatings if not any(_same_play(m, e) for e in earlier[_place(m)])]
-        # To replay a void match, or to play a missing one, leaves the others copies.
+        # A retried void match, or one that was missing, does not show that the table was replayed.
         if any("void" not in (m.outcome, e.outcome) for m in own for e in earlier[_place(m)]):
             played_again.add(table)
         kept += seatings if table in played_again else own

@@ -54,6 +54,7 @@ class GameBoard:
 
     @cached_property
     def ordered_by(self) -> str:
+        """The column that orders the table: `mean_return` or `elo`."""
         size_matters = self.game.return_range != WIN_OR_LOSE
         by_return = not self.elo.ratings or (size_matters and self.evenly_scheduled)
         return "mean_return" if by_return else "elo"
@@ -69,7 +70,10 @@ class GameBoard:
 
     @cached_property
     def has_ranks(self) -> bool:
-        return self.game.competitive or (self.game.kind != "cooperative" and self.evenly_scheduled)
+        """Whether the order of the table says which agent is better."""
+        if self.game.competitive:
+            return True
+        return self.game.kind != "cooperative" and self.evenly_scheduled
 
     @cached_property
     def cross_play(self) -> ratings.scores.CrossPlay:
@@ -77,15 +81,11 @@ class GameBoard:
         return ratings.cross_play(together, self.game.return_range)
 
     def rows(self) -> list[dict[str, Any]]:
-        game, rated = self.game, self.played.rated
+        """One row for each agent, in the order of the rankings."""
+        game = self.game
         matches = Counter(agent for result in self.results for agent in set(result.agents))
         conduct = conduct_by_agent(self.played.stored)
-        # Whole deals go, as with void matches: one seating alone would keep its luck.
-        spoiled = {(m.deal, m.seed, m.table) for m in rated if m.outcome == "forfeit"}
-        clean = self.means
-        if spoiled:
-            kept = (m for m in rated if (m.deal, m.seed, m.table) not in spoiled)
-            clean = ratings.mean_returns(to_results(kept), game.return_range)
+        without_forfeits = self._means_without_forfeits()
         mixed = self.results if game.kind == "mixed-motive" else []
         joint = ratings.joint_returns(mixed, game.return_range)
         nash = ratings.nash_average(self.head_to_head)
@@ -114,7 +114,7 @@ class GameBoard:
                         **_columns("joint_return", joint.get(agent)),
                         **_columns("self_play", self.cross_play.matrix.get((agent, agent))),
                         **_columns("with_others", self.cross_play.with_others.get(agent)),
-                        **_columns("without_forfeits", clean.get(agent)),
+                        **_columns("without_forfeits", without_forfeits.get(agent)),
                         **conduct[agent].columns(),
                     }
                 )
@@ -134,6 +134,15 @@ class GameBoard:
             "notes": [*self._coverage_notes(), *self._ranking_notes()],
         }
 
+    def _means_without_forfeits(self) -> dict[str, Estimate]:
+        # Whole deals go, as with void matches: one seating alone would keep its luck.
+        rated = self.played.rated
+        spoiled = {(m.deal, m.seed, m.table) for m in rated if m.outcome == "forfeit"}
+        if not spoiled:
+            return self.means
+        kept = (m for m in rated if (m.deal, m.seed, m.table) not in spoiled)
+        return ratings.mean_returns(to_results(kept), self.game.return_range)
+
     def _coverage_notes(self) -> Iterator[str]:
         stored, rated = self.played.stored, self.played.rated
         if unrated := len(stored) - len(rated):
@@ -142,7 +151,8 @@ class GameBoard:
                 f"{unrated} of {len(stored)} matches are not rated: {void} void, and the rest in "
                 "deals that lack a seating."
             )
-        entered = dict.fromkeys(name for table in {m.table: 0 for m in stored} for name in table)
+        tables = dict.fromkeys(match.table for match in stored)
+        entered = dict.fromkeys(name for table in tables for name in table)
         if absent := [name for name in entered if name not in self.means]:
             yield f"No rated match for {', '.join(absent)}."
         if few := [agent for agent, mean in self.means.items() if mean.interval is None]:

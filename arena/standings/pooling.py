@@ -56,7 +56,7 @@ def pool(folders: Sequence[str | Path]) -> tuple[dict[str, tuple[GameInfo, Playe
                 label = f"{spec} (version {game.version})"
                 notes.append(f"{folder} played another version of {spec}, listed as {label}.")
             matches = [_rename(m, renamed) for m in by_game[spec]] if renamed else by_game[spec]
-            played = pooled.setdefault(label, (game, Played()))[1]
+            _, played = pooled.setdefault(label, (game, Played()))
             own = without_copies(matches, played.stored)
             if copies := len(matches) - len(own):
                 notes.append(
@@ -71,6 +71,7 @@ def pool(folders: Sequence[str | Path]) -> tuple[dict[str, tuple[GameInfo, Playe
 
 
 def _variant(seen: list[Any], value: Any) -> int:
+    """The number of `value` among those `seen`, from 0. A new one is added to them."""
     if value not in seen:
         seen.append(value)
     return seen.index(value)

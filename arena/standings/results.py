@@ -13,9 +13,10 @@ Played = TypeVar("Played", Match, Summary)
 
 
 def whole_deals(matches: Iterable[Played]) -> list[Played]:
-    """Leave out each table's deal that has a void or unplayed seating: its luck would not cancel.
+    """The matches of those deals that a table has finished from every seat.
 
-    The matches must be in schedule order.
+    With a void or unplayed seating, a deal's luck would not cancel. The matches must be in
+    schedule order.
     """
     kept: list[Played] = []
     for (*_, table), group in groupby(matches, lambda m: (m.game, m.deal, m.seed, m.table)):

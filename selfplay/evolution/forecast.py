@@ -14,15 +14,18 @@ _CHARACTERS_A_PROMPT, _CHARACTERS_AN_INSIGHT, _TOKENS_A_REQUEST = 700, 120, 1500
 def forecast_evolution(plan: Plan) -> Forecast:
     settings, table = plan.settings, plan.table(_PROMPTS)
     size = max(len(plan.model.context or ""), _CHARACTERS_A_PROMPT)
-    size += settings.memory * settings.insights * _CHARACTERS_AN_INSIGHT
+    if settings.memory:
+        size += settings.insights * _CHARACTERS_AN_INSIGHT
     agents = [plan.agent(_PROMPTS, "x" * size), *filter(None, [plan.baseline])]
     deals = plan.most_matches // (plan.game.players if plan.baseline else 1)
     like = tournaments.Settings().model_copy(
         update={"deals": deals, "max_turns": settings.max_turns}
     )
     played = forecast(tournaments.Plan([plan.game], agents, like, {plan.game.spec: [table]}))
-    each = settings.evolution * (settings.population - 1) + settings.memory * settings.reflections
-    requests, writer = settings.generations * each, plan.reflector.settings
+    proposals = settings.population - 1 if settings.evolution else 0
+    reflections = settings.reflections if settings.memory else 0
+    requests = settings.generations * (proposals + reflections)
+    writer = plan.reflector.settings
     read = requests * (estimate_tokens(plan.game.rules) + _TOKENS_A_REQUEST)
     written = requests * (writer.reply_limit or 0)
     writing = Spending(requests, read, written, writer.cost(read, written))

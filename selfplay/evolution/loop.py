@@ -68,7 +68,7 @@ def run_evolution(
 
 
 def _fixed_agents(run: RunWriter, plan: Plan) -> list[str]:
-    """Those that a continued run must keep. Until it has answered, an agent may be corrected."""
+    """The agents that a continued run may not change. One that has not answered yet may."""
     fixed = run.agents_with_records()
     if fixed - {REFLECTOR}:
         fixed.add(START)
@@ -79,12 +79,20 @@ def _fixed_agents(run: RunWriter, plan: Plan) -> list[str]:
 
 
 class _Evolution:
+    """One evolution in progress: its plan, its run and the positions that it can replay."""
+
     def __init__(self, plan: Plan, session: Session, writer: TextModel) -> None:
-        self.plan, self.session, self.run, self.writer = plan, session, session.run, writer
+        self.plan = plan
+        self.session = session
+        self.run = session.run
+        self.writer = writer
         self.positions = Positions(plan.game)
 
     def evolve(self, start: Prompt, memory: list[Insight]) -> Evolved:
-        settings, records, survivors = self.plan.settings, self.run.artefacts("generation"), [start]
+        """Play the generations that are not stored yet, and then the final comparison."""
+        settings = self.plan.settings
+        records = self.run.artefacts("generation")
+        survivors = [start]
         for number in range(1, settings.generations + 1):
             if number not in records:
                 self.generation(number, survivors, memory)
@@ -95,7 +103,8 @@ class _Evolution:
             survivors = [replace(p, origin="survivor") for p in prompts[: settings.survivors]]
             memory = _memory_of(records[number])
         skipped = sum(record["skipped"] for record in records.values())
-        context, found = survivors[0].context, self.compare(start, survivors[0])
+        context = survivors[0].context
+        found = self.compare(start, survivors[0])
         void = sum(match.outcome == "void" for match in self.run.summaries())
         result = Evolved(
             context, found.pairs, found.base, found.trained, found.interval, skipped, void
@@ -105,6 +114,7 @@ class _Evolution:
         return result
 
     def generation(self, number: int, survivors: list[Prompt], memory: list[Insight]) -> None:
+        """Breed, play, rank and reflect once, and store the generation's record."""
         plan, rng = self.plan, self.rng("generation", number)
         prompts, skipped = self.breed(number, survivors, memory, rng)
         fixtures = self.fixtures(number, prompts)
@@ -128,10 +138,14 @@ class _Evolution:
     def breed(
         self, number: int, survivors: list[Prompt], memory: list[Insight], rng: Random
     ) -> tuple[list[Prompt], int]:
+        """A generation's distinct prompts, and how many proposals were unusable."""
         children = conceive(survivors, memory, number, self.plan, rng)
         requests = {child.name: request for child, request in children if request}
         replies = self.session.ask(self.writer, requests)
-        texts = {n: read_proposal(_whole(r)) for n, r in zip(requests, replies, strict=True)}
+        texts = {
+            name: read_proposal(_complete_text(reply))
+            for name, reply in zip(requests, replies, strict=True)
+        }
         distinct = {prompt.context: prompt for prompt in survivors}
         for child, _ in children:
             if (text := texts.get(child.name, child.text)) is not None:
@@ -142,40 +156,47 @@ class _Evolution:
     def reflect(
         self, number: int, matches: list[Match], memory: list[Insight], rng: Random
     ) -> tuple[list[Insight], int]:
+        """The memory after reflecting on these matches, and how many replies were malformed."""
         groups = decisive_groups(matches, self.plan.settings.reflections, rng)
         requests = {
             f"reflection {number}-{at}": reflection_request(self.plan.game.rules, group, memory)
             for at, group in enumerate(groups)
         }
-        read = [
-            read_operations(_whole(reply), len(memory), tuple(match.id for match in group))
-            for reply, group in zip(self.session.ask(self.writer, requests), groups, strict=True)
-        ]
-        return apply(memory, (each for found in read for each in found or ())), read.count(None)
+        replies = self.session.ask(self.writer, requests)
+        operations = []
+        malformed = 0
+        for reply, group in zip(replies, groups, strict=True):
+            sources = tuple(match.id for match in group)
+            found = read_operations(_complete_text(reply), len(memory), sources)
+            if found is None:
+                malformed += 1
+            else:
+                operations += found
+        return apply(memory, operations), malformed
 
     def fixtures(self, number: int, prompts: Sequence[Prompt]) -> list[Fixture]:
-        """All prompts get the same deals, some of which start from a stored position."""
+        """A generation's matches. All prompts get the same deals, some from a stored position."""
         settings, rng = self.plan.settings, self.rng("deals", number)
         deals = range((number - 1) * settings.deals, number * settings.deals)
         replayed = [deal for deal in deals[1:] if rng.random() < settings.replay]
         starts = dict(zip(replayed, self.positions.draw(len(replayed), rng), strict=False))
         tables = [self.plan.table(name) for name in sorted(prompt.name for prompt in prompts)]
-        return [
-            replace(f, seed=starts[f.deal][0] or f.seed, prefix=starts[f.deal][1])
-            if f.deal in starts
-            else f
-            for f in schedule.fixtures(self.plan.game.spec, tables, deals, settings.seed)
-        ]
+        fixtures = []
+        for fixture in schedule.fixtures(self.plan.game.spec, tables, deals, settings.seed):
+            if fixture.deal in starts:
+                seed, prefix = starts[fixture.deal]
+                fixture = replace(fixture, seed=seed or fixture.seed, prefix=prefix)
+            fixtures.append(fixture)
+        return fixtures
 
     def compare(self, start: Prompt, best: Prompt) -> Difference:
+        """Play the starting and the best prompt on the same fresh deals."""
         plan, game, standing = self.plan, self.plan.game, self.session.standing
         if best.name == START:
             return Difference(game.spec, 0, best.mean_return or 0, best.mean_return or 0, None)
+        tables = [plan.table(START), plan.table(best.name)]
         # Negative deals are in no generation, so the selection has never seen them.
-        tables, deals = (
-            [plan.table(START), plan.table(best.name)],
-            range(-plan.settings.final_deals, 0),
-        )
+        deals = range(-plan.settings.final_deals, 0)
         fixtures = list(schedule.fixtures(game.spec, tables, deals, plan.settings.seed))
         standing.planned = standing.outcomes.total() + len(fixtures)
         self.play([start, best], fixtures, plan.settings.generations + 1)
@@ -201,5 +222,8 @@ def _memory_of(record: dict[str, Any]) -> list[Insight]:
     return [Insight(entry["text"], tuple(entry["matches"])) for entry in record["memory"]]
 
 
-def _whole(reply: Reply | None) -> str:
-    return "" if reply is None or reply.cut_off else opened_thinking(reply.prompt) + reply.written
+def _complete_text(reply: Reply | None) -> str:
+    """A reply's text with any thinking tag that its prompt opened; empty if it is incomplete."""
+    if reply is None or reply.cut_off:
+        return ""
+    return opened_thinking(reply.prompt) + reply.written

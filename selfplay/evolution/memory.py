@@ -21,6 +21,8 @@ _NO_CHANGE = re.compile(r"^none\.?\s*$", re.IGNORECASE | re.MULTILINE)
 
 @dataclass(frozen=True, slots=True)
 class Insight:
+    """One sentence of advice in the memory."""
+
     text: str
     matches: tuple[str, ...] = ()
     """The ids of the matches that it came from."""
@@ -28,22 +30,28 @@ class Insight:
 
 @dataclass(frozen=True, slots=True)
 class Operation:
+    """One change to the memory that a reflection asks for."""
+
     kind: Literal["add", "edit", "remove"]
     number: int = 0
-    """Of an insight in the list that the reflection was shown, from 1."""
+    """The insight to edit or remove, counted from 1 in the list that the reflection was shown."""
     text: str = ""
     matches: tuple[str, ...] = ()
 
 
 def read_operations(reply: str, size: int, matches: tuple[str, ...]) -> list[Operation] | None:
-    """None if the reply is malformed or too large: then none of it is to be trusted."""
+    """The operations in a reflection on a memory of `size` insights.
+
+    None if any of it is malformed or it is too large, since then none of it can be trusted.
+    """
     visible = without_thinking(reply)
     if len(visible) > _LONGEST_REFLECTION:
         return None
     visible = _DECORATION.sub("", visible)
     lines = (" ".join(line.split()) for line in visible.splitlines())
     read = [_operation(line, size, matches) for line in lines if _ATTEMPT.match(line)]
-    if len(operations := [*filter(None, read)]) < len(read):
+    operations = [operation for operation in read if operation]
+    if len(operations) < len(read):
         return None
     if len(operations) > MOST_OPERATIONS or not (operations or _NO_CHANGE.search(visible)):
         return None
@@ -51,7 +59,10 @@ def read_operations(reply: str, size: int, matches: tuple[str, ...]) -> list[Ope
 
 
 def apply(memory: Sequence[Insight], operations: Iterable[Operation]) -> list[Insight]:
-    """Numbers refer to the old list. An addition is dropped if it is a repeat or has no room."""
+    """The memory after these operations, whose numbers all refer to the list as it was.
+
+    An addition is dropped if it repeats an insight or the memory is full.
+    """
     numbered, additions = dict(enumerate(memory, start=1)), []
     for operation in operations:
         if operation.kind == "add":
@@ -74,7 +85,9 @@ def _operation(line: str, size: int, matches: tuple[str, ...]) -> Operation | No
     found = _OPERATION.fullmatch(line)
     assert found is not None
     verb, number, text = found[1].lower(), int(found[2] or 0), found[3].strip()
-    if (verb == "add") == bool(found[2]) or (found[2] and not 1 <= number <= size):
+    if verb == "add" and found[2]:
+        return None
+    if verb != "add" and not 1 <= number <= size:
         return None
     if verb == "remove":
         return Operation("remove", number)

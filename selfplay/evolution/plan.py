@@ -21,7 +21,7 @@ _LEAST_WRITING_TOKENS = 400
 
 
 class Settings(Conditions):
-    """docs/evolution.md explains each key."""
+    """The settings of an evolution. docs/evolution.md explains each key."""
 
     generations: int = Field(5, ge=1, le=100)
     population: int = Field(8, ge=2, le=100)
@@ -45,19 +45,21 @@ class Settings(Conditions):
         return self
 
     def identity(self) -> dict[str, Any]:
-        """What a continued run must keep."""
+        """The settings that a continued run must keep."""
         free = Conditions.model_fields.keys() - FIXED_CONDITIONS
         return self.model_dump(exclude=free)
 
 
 @dataclass(frozen=True)
 class Plan:
+    """An evolution that is ready to run: its game, agents and settings."""
+
     game: GameInfo
     kind: str
     model: ModelSettings
     """The agent as it was given. Its context is the starting prompt."""
     baseline: AgentSpec | None
-    """Who has the other seats. In a cooperative game, nobody: a prompt plays with itself."""
+    """The agent in the other seats, or None where a prompt plays with itself."""
     reflector: AgentSpec
     settings: Settings
 
@@ -67,7 +69,8 @@ class Plan:
         )
 
     def table(self, name: str) -> Table:
-        return (name, *[BASELINE if self.baseline else name] * (self.game.players - 1))
+        other = BASELINE if self.baseline else name
+        return (name,) + (other,) * (self.game.players - 1)
 
     @property
     def selects_by_return(self) -> bool:

@@ -23,6 +23,8 @@ _STYLES = (
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
+    """One member of the population: its text, where it came from, and its scores once played."""
+
     name: str
     text: str
     origin: Origin
@@ -35,14 +37,17 @@ class Prompt:
 
     @property
     def context(self) -> str:
+        """What the agent is told: the text, and then the insights."""
+        if not self.insights:
+            return self.text.strip()
         listed = "".join(f"\n- {insight}" for insight in self.insights)
-        return f"{self.text}\n\n{listed and 'Insights from earlier matches:'}{listed}".strip()
+        return f"{self.text}\n\nInsights from earlier matches:{listed}".strip()
 
 
 def ranked(
     prompts: Sequence[Prompt], results: Sequence[ratings.Result], plan: Plan
 ) -> list[Prompt]:
-    """With their scores, the best first. One that has no result comes last."""
+    """The prompts with their scores, the best first. One that has no result comes last."""
     means = ratings.mean_returns(results, plan.game.return_range)
     skills = {} if plan.game.kind == "cooperative" else ratings.trueskill(results)
     scored, kappa = [], plan.settings.kappa
@@ -86,6 +91,7 @@ def conceive(
 
 
 def read_proposal(reply: str) -> str | None:
+    """The prompt text that a reply proposes, or None if it is empty, unprintable or too long."""
     text = without_thinking(reply).strip()
     is_text = "".join(text.split()).isprintable()
     return text if text and is_text and len(text) <= LONGEST_PROPOSAL else None

@@ -15,16 +15,17 @@ _MATCHES_A_REFLECTION, _TURNS_SHOWN, _CHARACTERS_A_TEXT = 4, 8, 600
 
 
 def decisive_groups(matches: Sequence[Match], count: int, rng: Random) -> list[list[Match]]:
-    """The worst and the best results, some of each in a group, with no line of play twice."""
+    """Up to `count` groups of the worst and best matches, with no line of play twice."""
     distinct = {(line_of_play(m), _own_seat(m)): m for m in matches if m.returns and m.turns}
     ranked = sorted(rng.sample(list(distinct.values()), len(distinct)), key=_own_return)
     from_both_ends = list(chain.from_iterable(zip(ranked, reversed(ranked), strict=True)))
-    chosen, size = from_both_ends[: len(ranked)], _MATCHES_A_REFLECTION
+    chosen = from_both_ends[: len(ranked)]
+    size = _MATCHES_A_REFLECTION
     return [chosen[start : start + size] for start in range(0, len(chosen), size)][:count]
 
 
 def _own_return(match: Match) -> float:
-    """That of the evolving prompt's seats."""
+    """The mean return of the evolving prompt's seats."""
     return fmean(r for r, name in zip(match.returns, match.seats, strict=True) if name != BASELINE)
 
 

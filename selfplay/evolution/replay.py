@@ -15,7 +15,7 @@ _DEEPEST = 60
 
 
 class Positions:
-    """Each (seed, moves so far) once, with how often it has been reached."""
+    """The positions that play has reached, each a seed and a prefix, with their visit counts."""
 
     def __init__(self, game: GameInfo) -> None:
         self._has_chance = game.has_chance
@@ -24,7 +24,7 @@ class Positions:
 
     def add(self, matches: Iterable[Match]) -> None:
         for match in matches:
-            # A prefix holds moves only, so it ends before the first word is spoken.
+            # A position holds moves only, so it ends before the first word is spoken.
             silent = takewhile(lambda turn: turn.move and not turn.message, match.turns[:-1])
             moves = (*match.prefix, *(str(turn.move) for turn in silent))[:_DEEPEST]
             for length in range(max(1, len(match.prefix)), len(moves) + 1):

@@ -8,14 +8,16 @@ CONTEXT_FILE = "context.txt"
 
 @dataclass(frozen=True, slots=True)
 class Evolved:
+    """An evolution's result: the best context, and how it compares with the starting one."""
+
     context: str
     deals: int
-    """Of the comparison; 0 if the start was still the best, which leaves nothing to compare."""
+    """How many deals were compared; 0 if the starting context was still the best."""
     start: float
     evolved: float
     """The mean returns of the starting and the evolved context, on the same fresh deals."""
     interval: tuple[float, float] | None
-    """95%, of evolved less start. None if the deals are too few."""
+    """The 95% interval of `evolved - start`. None if the deals are too few."""
     skipped: int
     """Reflections and proposals that were malformed or too large."""
     void: int
