@@ -27,12 +27,12 @@ from arena.engine.referee import Limits
 from arena.records import Turn
 from benchmarks.plain_transformers import BATCH, Plain
 from selfplay import trainer
-from selfplay.experience import gather
-from selfplay.learning.learner import Learner
-from selfplay.objectives import reinforce
-from selfplay.learning.policy import Policy
-from selfplay.recipe import Recipe
 from selfplay.estimators.trajectories import Trajectory, trajectories
+from selfplay.learning.learner import Learner
+from selfplay.learning.options import LearnerOptions, PolicyOptions
+from selfplay.learning.policy import Policy
+from selfplay.objectives.experience import Experience
+from selfplay.objectives.policy_gradient import Reinforce
 from tests.support import REAL_MODEL, first_decision, self_play
 
 NEW_TOKENS, SAMPLED_TURNS = 32, 32
@@ -62,7 +62,7 @@ def metered() -> Iterator[Cost]:
 
 def our_step(game: str, matches: int, measured: int) -> Cost:
     """Step number `measured` of a real run: play, storage, advantages and one update."""
-    step, costs, turns = trainer._Trainer.step, [], []
+    step, costs, turns = trainer.Trainer.step, [], []
 
     def timed(*arguments: Any) -> dict[str, float]:
         with metered() as cost:
@@ -81,7 +81,7 @@ def our_step(game: str, matches: int, measured: int) -> Cost:
     recipe |= {"objective": "reinforce", "updates_per_step": 1, "learning_rate": 1e-5}
     with (
         TemporaryDirectory() as out,
-        patch.object(trainer._Trainer, "step", timed),
+        patch.object(trainer.Trainer, "step", timed),
         patch.object(trainer, "trajectories", noted),
         suppress(KeyboardInterrupt),
     ):
@@ -116,11 +116,13 @@ def plain_rollouts(turns: list[Turn]) -> Cost:
 
 
 def our_learning(turns: list[Turn]) -> Cost:
-    recipe = Recipe(games="kuhn_poker", mode="reply", objective="reinforce", device="cpu")
-    learner = Learner(Policy(recipe))
+    objective = Reinforce()
+    learner = Learner(
+        Policy(PolicyOptions(mode="reply", device="cpu")), LearnerOptions(), objective
+    )
     with metered() as cost:
-        batch = gather([Trajectory("", 0, "", 1, [], turns)], [[[1.0]] * len(turns)])
-        learner.updates([list(zip(batch, reinforce(batch, recipe, 0, {}), strict=True))], [1e-5])
+        experience = Experience([Trajectory("", 0, "", 1, [], turns)], [[[1.0]] * len(turns)])
+        learner.updates([objective.losses(experience)], [1e-5])
     return cost
 
 

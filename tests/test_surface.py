@@ -22,7 +22,7 @@ PUBLIC = {
     "exploitability info make names",
     "ratings": "Estimate Race Result Skill bradley_terry cross_play head_to_head joint_returns "
     "mean_returns nash_average nash_average_over_games overall_skill rank role_win_rates trueskill",
-    "selfplay": "Trajectory evolve export recipes train transfer",
+    "selfplay": "Loss Objective Reward Sampler Trajectory evolve export recipes train transfer",
 }
 COMMANDS = [
     (program, name)
@@ -56,6 +56,8 @@ def test_version_and_completion(program):
 def test_heavy_libraries_load_only_when_needed(tmp_path):
     script = f"""
 import sys, arena.cli, selfplay.cli
+from selfplay.recipe_files import load_recipe
+load_recipe("mars", {{}})
 arena.tournament("kuhn_poker", ["nash", "random"], {str(tmp_path)!r}, deals=5)
 print(*{{"openai", "ray", "streamlit", "torch", "transformers"}} & set(sys.modules))
 """

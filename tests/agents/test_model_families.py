@@ -10,9 +10,9 @@ import transformers
 import agents
 import games
 from agents.local.packing import Choice, Continuation
+from tests.agents.test_chat_templates import policy_of
+from tests.agents.test_local_models import plain_log_probabilities, sample_choices, scored
 from tests.support import first_decision, save_tiny_model
-from tests.test_chat_templates import policy_of
-from tests.test_local_models import plain_log_probabilities, sample_choices, scored
 
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
 

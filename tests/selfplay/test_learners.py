@@ -22,6 +22,11 @@ JOB = {
     "objective": "ppo",
     "kl_weight": 0.1,
     "adapter_per_role": True,
+    "anchor_weight": 0.5,
+    "minibatch_prompts": 5,
+    "adapter": "answer",
+    "lora_layers": 1,
+    "whitening": 1e-3,
 }
 # Every Python process under the command loads this, and reports the addresses that it asks for.
 WATCHER = """

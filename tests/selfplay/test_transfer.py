@@ -10,8 +10,8 @@ from agents.local.replying import ReplyingAgent
 from games import InputError
 from selfplay.evaluation.grading import grade
 from selfplay.evaluation.questions import Question, read_questions
+from tests.selfplay.test_learning import QUICK
 from tests.support import cli, first_decision
-from tests.test_learning import QUICK
 
 ROWS = [
     {"question": "Two and two?", "answer": "2 + 2 = <<2+2=4>>4\n#### 4"},

@@ -11,24 +11,23 @@ from hypothesis import strategies as st
 import agents
 import games
 from agents.local.packing import Choice, Continuation
+from selfplay.learning.options import PolicyOptions
 from selfplay.learning.policy import Policy
-from selfplay.recipe import Recipe
+from tests.agents.test_local_models import DEVICES, plain_log_probabilities, sample_choices, scored
 from tests.support import cli, first_decision, save_tiny_model, self_play
-from tests.test_local_models import DEVICES, plain_log_probabilities, sample_choices, scored
 
 ANSWER = {"adapter": "answer", "lora_layers": 1, "device": "cpu"}
 
 
 def disturbed(model, folder, size=0.05, **settings):
     """A policy whose adapter is no longer neutral, and the same adapter as plain peft loads it."""
-    recipe = Recipe(games="g", model=str(model), objective="reinforce", **{**ANSWER, **settings})
-    policy = Policy(recipe)
+    policy = Policy(PolicyOptions(model=str(model), **{**ANSWER, **settings}))
     torch.manual_seed(0)
     for weight in policy.weights:
         weight.data += size * torch.randn_like(weight)
     policy.save(folder)
     plain = peft.AutoPeftModelForCausalLM.from_pretrained(folder, is_trainable=True)
-    return policy, plain.float().to(recipe.device).eval()
+    return policy, plain.float().to(policy.options.device).eval()
 
 
 def assert_scores_and_gradients_match(policy, plain):

@@ -4,7 +4,6 @@ import shutil
 
 import pytest
 import ray
-import torch
 
 import agents
 import arena
@@ -13,12 +12,10 @@ from agents.registry import parse_spec
 from arena.cluster.connection import connect
 from arena.cluster.file_sync import FileBundle, FileReceiver
 from arena.cluster.placement import Placement
-from selfplay.experience import Experience
-from selfplay.overlap import reweigh
 from tests import coachable_model
 from tests.mock_server import legal_move
+from tests.selfplay.test_evolution import SMALL
 from tests.support import TAKE_AWAY, cli, export, first_decision
-from tests.test_evolution import SMALL
 
 QUICK = {"steps": 3, "matches_per_step": 64, "evaluation_deals": 8, "learning_rate": 3e-3}
 
@@ -104,14 +101,6 @@ def test_play_that_overlaps_learning_is_bounded_and_still_learns(tiny_model, tmp
         metrics = run.metrics()
     assert [metrics["staleness"].get(step, 0) for step in range(1, 13)] == [0, 1, 2, 2, 2, 2] * 2
     assert metrics["return/first"][12] > metrics["return/first"][1] + 1
-
-
-def test_importance_weights_are_truncated():
-    log = torch.tensor([0.1, 0.9, 0.5, 0.5]).log().tolist()
-    seen = Experience(None, "", ("a", "b"), (), [1, 9], [1.0, 9.0], [-2.0, 0.0], log[:2])
-    reweigh(seen, log[2:], cap=2)
-    assert [*seen.visits, *seen.gains, *seen.setbacks] == pytest.approx([2, 5, 2, 5, -4, 0])
-    assert seen.sampled_from == log[2:]
 
 
 def test_a_checkpoint_and_its_base_need_no_shared_folder(tiny_model, tmp_path, monkeypatch):

@@ -13,11 +13,10 @@ import agents
 import arena
 import games
 import selfplay
-from selfplay.objectives import OBJECTIVES, mirror
-from selfplay.recipe import Recipe
 from selfplay.estimators.trajectories import trajectories
+from selfplay.objectives.mirror import Mirror
+from tests.agents.test_local_models import DEVICES
 from tests.support import SELFPLAY, cli, export, first_decision, flags, wait_until
-from tests.test_local_models import DEVICES
 
 QUICK = {
     "steps": 6,
@@ -175,9 +174,8 @@ def test_a_mix_of_games_and_opponents(tiny_model, tmp_path):
     } <= final.keys()
     with arena.open_run(tmp_path) as run:
         matches = [match for match in run.matches() if match.seats == ("random", "policy")]
-    assert {
-        turn.seat for own in trajectories(matches, Recipe(games="g")) for turn in own.turns
-    } == {1}
+    assert {(own.seat, own.opponents) for own in trajectories(matches)} == {(1, ("random",))}
+    assert {turn.seat for own in trajectories(matches) for turn in own.turns} == {1}
     board = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
     assert board.Scalars("entropy")[-1].value == pytest.approx(final["entropy"])
 
@@ -199,7 +197,12 @@ def test_each_role_may_have_its_own_adapter(tiny_model, tmp_path):
 
 def test_an_estimator_from_a_file(trained, tiny_model, tmp_path):
     (tmp_path / "mine.py").write_text(
-        "from selfplay.estimators import rae\ndef wrong(*_): return [[]]"
+        "def wrong(*_): return [[]]\n"
+        "def rae(batch, recipe, means):\n"
+        "    for played in batch:\n"
+        "        mean, decay = means.get(played.role, 0.0), recipe.baseline_decay\n"
+        "        means[played.role] = decay * mean + (1 - decay) * played.payoff\n"
+        "        yield played.payoff - mean\n"
     )
     for name, status in (("rae", 0), ("wrong", 1)):
         arguments = settings(tiny_model, estimator=f"py:{tmp_path}/mine.py:{name}")
@@ -230,16 +233,16 @@ def test_a_collapsing_policy_gets_a_warning(tiny_model, tmp_path, caplog):
 def test_a_bad_step_stops_with_advice_and_keeps_the_checkpoint(
     trained, tiny_model, tmp_path, monkeypatch, mishap, advice
 ):
-    def failing(batch, *arguments):
-        return (
-            [mishap] * len(batch)
-            if (tmp_path / "checkpoints/step-2").exists()
-            else mirror(batch, *arguments)
-        )
+    usual = Mirror.losses
+
+    def failing(objective, experience):
+        if (tmp_path / "checkpoints/step-2").exists():
+            return [selfplay.Loss([segment], mishap) for segment in experience.segments]
+        return usual(objective, experience)
 
     command = ["train", "kuhn", "--out", tmp_path, *settings(tiny_model)]
     with monkeypatch.context() as patch:
-        patch.setitem(OBJECTIVES, "mirror", failing)
+        patch.setattr(Mirror, "losses", failing)
         result = cli(*command, command="selfplay")
     assert result.exit_code == 1
     assert advice in result.stderr
@@ -303,7 +306,6 @@ def test_every_shipped_recipe_runs_with_a_small_model(tiny_model, tmp_path, name
         (["kuhn", "--game", "chess", "--set", "baselines=nash"], "nash cannot play"),
         (["rae"], "--game"),
         (["rae", "--game", "kuhn"], "'kuhn_poker'"),
-        (["rae", "--game", "pig", "--set", "objective=mirror"], "anchor_weight=0"),
         (["kuhn", "--set", "estimator=grpo"], "group_size"),
         (["kuhn", "--set", "mode=reply"], "mirror needs"),
         (["kuhn", "--set", "warm_start=nowhere"], "not a run"),

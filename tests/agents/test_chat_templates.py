@@ -12,9 +12,10 @@ import agents
 import games
 from agents.registry import parse_spec
 from agents.replies.thinking import opened_thinking, without_thinking
+from selfplay.learning.options import PolicyOptions
 from selfplay.learning.policy import Policy
-from selfplay.recipe import Recipe, load_recipe, parse_overrides
-from selfplay.learning.warm_start import _experience
+from selfplay.learning.warm_start import Example, as_segment
+from selfplay.recipe_files import load_recipe, parse_overrides
 from tests.support import first_decision, self_play
 
 
@@ -46,14 +47,12 @@ def reply_of(agent):
 
 
 def policy_of(model, **settings):
-    return Policy(
-        Recipe(games="g", model=str(model), objective="reinforce", device="cpu", **settings)
-    )
+    return Policy(PolicyOptions(model=str(model), device="cpu", **settings))
 
 
 def warm_start_example(policy):
     (match,) = self_play("kuhn_poker")
-    return _experience(policy, games.info("kuhn_poker").rules, "first", match.turns[0])
+    return as_segment(policy, Example(games.info("kuhn_poker").rules, "first", match.turns[0]))
 
 
 @pytest.mark.parametrize(
@@ -76,7 +75,7 @@ def test_moves_are_scored_and_taught_outside_thinking(with_template, opening, le
     writer = policy_of(model, mode="reply")
     taught = warm_start_example(writer)
     assert taught.prompt.endswith("assistant:" + opening)
-    public = without_thinking(writer.model.template.decode(taught.tokens), taught.prompt)
+    public = without_thinking(writer.model.template.decode(taught.entries), taught.prompt)
     assert agents.parse_move(public, ["check", "bet"]) in ("check", "bet")
 
 
@@ -162,7 +161,7 @@ def test_a_turn_ends_with_the_templates_token_and_not_with_eos(with_template):
     assert writer.model.tokenizer.eos_token_id == eos
     choice = chooser.member(None).choice("Castle.", ["O-O", "O-O-O"])
     assert {move[-1] for move in choice.moves} == {turn_end}
-    assert warm_start_example(writer).tokens[-1] == turn_end
+    assert warm_start_example(writer).entries[-1] == turn_end
     writer.model.network.lm_head.register_forward_hook(
         lambda _, __, logits: logits.index_fill(-1, torch.tensor(turn_end), 100)
     )

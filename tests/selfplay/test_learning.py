@@ -6,14 +6,14 @@ import torch
 import arena
 import selfplay
 from selfplay import trainer
-from selfplay.estimators.advantages import refine
-from selfplay.estimators import ESTIMATORS
-from selfplay.experience import Experience
+from selfplay.estimators.advantages import by_turn
+from selfplay.estimators.table import ESTIMATORS
+from selfplay.learning.options import PolicyOptions
 from selfplay.learning.policy import Policy
-from selfplay.recipe import Recipe
 from selfplay.learning.rescoring import Rescorer
+from selfplay.objectives.segments import ChosenSegment, WrittenSegment
+from tests.agents.test_local_models import DEVICES
 from tests.support import Bot, export, save_tiny_model, self_play
-from tests.test_local_models import DEVICES
 
 QUICK = {
     "steps": 10,
@@ -34,10 +34,9 @@ METHODS = [
 
 def flip(monkeypatch, sign):
     def signed(*arguments):
-        batch, advantages = refine(*arguments)
-        return batch, [[[sign * value for value in turn] for turn in own] for own in advantages]
+        return [[[sign * value for value in turn] for turn in own] for own in by_turn(*arguments)]
 
-    monkeypatch.setattr(trainer, "refine", signed)
+    monkeypatch.setattr(trainer, "by_turn", signed)
 
 
 def curve(run, name):
@@ -104,34 +103,32 @@ def test_in_reply_mode(writer, tmp_path, monkeypatch, method, sign):
         tmp_path,
         **{**REPLY, "model": writer, "stored_matches": 32, "steps": 12, **method},
     )
-    turns = [
-        turn
-        for match in export(tmp_path)
-        if match["seats"][0] == "policy"
-        for turn in match["turns"]
-        if turn["move"]
-    ]
-    first, last = (
-        sum(turn["move"] == "defect" for turn in part) / 50 for part in (turns[:50], turns[-50:])
-    )
-    assert (last - first > 0.2) == (sign == 1)
+    assert (gain_in_defection(tmp_path) > 0.2) == (sign == 1)
+
+
+def gain_in_defection(run):
+    """From the first fifty valid training turns to the last fifty."""
+    trained = [match for match in export(run) if match["seats"][0] == "policy"]
+    moves = [turn["move"] for match in trained for turn in match["turns"] if turn["move"]]
+    return (moves[-50:].count("defect") - moves[:50].count("defect")) / 50
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("paper", ["spiral", "mars", "drmas", "starpo", "magrpo", "omar"])
+def test_the_papers_recipes_learn(writer, tmp_path, monkeypatch, paper, sign):
+    """With their own estimators, objectives and shaping, at a size and rate for a tiny model."""
+    flip(monkeypatch, sign)
+    small = {"model": writer, "device": "cpu", "held_out": [], "stored_matches": 32, "steps": 12}
+    rate = 3e-3 if paper == "magrpo" else 5e-4
+    selfplay.train(paper, tmp_path, **{**REPLY, **small, "learning_rate": rate})
+    assert (gain_in_defection(tmp_path) > 0.15) == (sign == 1)
 
 
 def gradients(model, **settings):
-    policy = Policy(
-        Recipe(
-            games="g",
-            model=model,
-            mode="reply",
-            objective="ppo",
-            max_tokens=6,
-            temperature=0.7,
-            lora_rank=0,
-            **settings,
-        )
-    )
+    options = {"mode": "reply", "max_tokens": 6, "temperature": 0.7, "lora_rank": 0}
+    policy = Policy(PolicyOptions(model=model, **options, **settings))
     replies = [match.turns[0].reply for match in self_play("kuhn_poker", policy, deals=5)]
-    batch = [Experience(None, reply.prompt, (), reply.tokens, [], [], []) for reply in replies]
+    batch = [WrittenSegment(None, reply.prompt, reply.tokens) for reply in replies]
     network, plain = policy.model.network, 0
 
     def flat_gradient():
@@ -140,7 +137,7 @@ def gradients(model, **settings):
         return found
 
     for scored in Rescorer(policy).score(batch):
-        sum(scores.log_p.sum() for _, scores in scored).backward()
+        sum(log_p.sum() for log_p, _ in scored.values()).backward()
     ours = flat_gradient()
     for reply in replies:
         ids = torch.tensor(
@@ -168,14 +165,13 @@ def test_also_where_prompts_cannot_be_packed(tmp_path):
 
 
 def test_gradient_checkpointing_recomputes_layers(tiny_model):
-    policy, calls = Policy(Recipe(games="g", model=tiny_model, gradient_checkpointing=True)), []
+    policy, calls = Policy(PolicyOptions(model=tiny_model, gradient_checkpointing=True)), []
     policy.model.network.model.layers[0].mlp.register_forward_pre_hook(
         lambda *_: calls.append(torch.is_grad_enabled())
     )
-    for ((_, scores),) in Rescorer(policy).score(
-        [Experience(None, "Say.", ("yes", "no"), (), [], [], [])]
-    ):
-        scores.log_p[0].backward()
+    segment = ChosenSegment(None, "Say.", ("yes", "no"))
+    for scored in Rescorer(policy).score([segment]):
+        scored[segment][0][0].backward()
     assert sum(calls) == 2
 
 

@@ -1,19 +1,25 @@
 """Every estimator's mean gradient on two-seat matches has the sign of the exact one."""
 
 import math
+from dataclasses import replace
 from statistics import fmean
+from types import SimpleNamespace
 
 import pytest
+import torch
 
 from arena.engine.runner import play_in_order
 from arena.records import Fixture
-from selfplay.estimators.advantages import most_varied, spread_out
-from selfplay.estimators import ESTIMATORS
-from selfplay.recipe import Recipe
+from selfplay.estimators.advantages import by_turn, most_varied
+from selfplay.estimators.table import ESTIMATORS
 from selfplay.estimators.trajectories import Trajectory, trajectories
 from tests.support import Bot, first_decision
 
 GROUP_SIZE = 2
+# To a critic, every turn of these games looks the same.
+POLICY = SimpleNamespace(
+    adapter_for=lambda role: None, states=lambda _, turns: [torch.ones(1, 1) for _ in turns]
+)
 
 
 def play(game, chance, deals):
@@ -51,14 +57,12 @@ def played(request):
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_the_sign_of_the_gradient(played, name):
     game, chance, matches = played
-    recipe = Recipe(games=game, group_size=GROUP_SIZE)
-    batch = trajectories(matches, recipe)
-    for own in batch:
-        own.values = [[1.0]]
-    advantages = spread_out(batch, ESTIMATORS[name].estimate(batch, recipe, {}))
+    batch, estimator = trajectories(matches), ESTIMATORS[name]()
+    estimator.estimate(batch[:100], POLICY)  # So that a critic or a moving mean has begun.
+    advantages = by_turn(batch, estimator.estimate(batch, POLICY))
     gradient = fmean(
-        by_turn[0][0] * ((own.turns[0].move == own.turns[0].legal_moves[0]) - chance)
-        for own, by_turn in zip(batch, advantages, strict=True)
+        turns[0][0] * ((own.turns[0].move == own.turns[0].legal_moves[0]) - chance)
+        for own, turns in zip(batch, advantages, strict=True)
     )
     exact = exact_gradient(game, chance)
     assert math.copysign(1, exact) * gradient > 0.01  # Over three times the noise.
@@ -67,13 +71,10 @@ def test_the_sign_of_the_gradient(played, name):
 
 
 def test_rae_keeps_one_seat_out_of_the_others_baseline():
-    batch = [
-        Trajectory("g", deal, "player", payoff, [payoff], seat=seat, match_id=str(deal))
-        for deal, returns in enumerate([(1, 3), (0, 0)])
-        for seat, payoff in enumerate(returns)
-    ]
-    advantages = ESTIMATORS["rae"].estimate(batch, Recipe(games="g", baseline_decay=0.5), {})
-    assert advantages == [1, 3, -1.75, -1.75]
+    first, second = play("stag_hunt,rounds=1", 0.5, deals=1)
+    batch = trajectories([replace(first, returns=(1, 3)), replace(second, returns=(0, 0))])
+    assert len({own.role for own in batch}) == 1
+    assert ESTIMATORS["rae"](baseline_decay=0.5).estimate(batch, POLICY) == [1, 3, -1.75, -1.75]
 
 
 def test_the_variance_filter_keeps_a_share_of_each_game():

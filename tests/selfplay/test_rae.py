@@ -1,0 +1,167 @@
+"""The recipe for any game, and what it is made of: the anchor, whitening and sized steps."""
+
+import json
+import os
+import subprocess
+import sys
+
+import peft
+import pytest
+import torch
+import transformers
+
+import agents
+import arena
+import games
+import selfplay
+from selfplay.evaluation.metrics import ProgressLine
+from selfplay.learning.whitening import whiten, whitening_map
+from selfplay.recipe_files import load_recipe
+from selfplay.rollouts.step_size import StepSize
+from selfplay.rollouts.survey import random_matches, return_deviation
+from tests.support import SELFPLAY, cli, export, first_decision, flags, self_play, wait_until
+
+SHORT = {"steps": 6, "matches_per_step": 64, "checkpoint_every": 2, "evaluation_deals": 4}
+
+
+def curve(run, name):
+    with arena.open_run(run) as opened:
+        return list(opened.metrics()[name].values())
+
+
+@pytest.mark.parametrize("anchor_weight", [0.6, 0])
+def test_the_real_model_nears_the_equilibrium_only_with_its_anchor(
+    real_model, tmp_path, anchor_weight
+):
+    """Of the last weights, since their average would hide the circling."""
+    short = {"steps": 80, "checkpoint_every": 10, "matches_per_step": 384, "entropy_start": 0.1}
+    settings = {"baselines": [], "publish": "last", "anchor_weight": anchor_weight, "device": "cpu"}
+    selfplay.train("rae", tmp_path, games="kuhn_poker", model=real_model, **short, **settings)
+    assert (max(curve(tmp_path, "exploitability")[-3:]) < 0.12) == bool(anchor_weight)
+
+    (reply,) = agents.make(f"hf:{tmp_path},device=cpu").act([first_decision("kuhn_poker")])
+    model = peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path / "final", dtype=torch.float32)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(real_model)
+    logits = model(**tokenizer(reply.prompt, return_tensors="pt")).logits[0, -1]
+    plain = logits[[tokenizer(move).input_ids[0] for move in reply.probabilities]].softmax(0)
+    assert plain.tolist() == pytest.approx(list(reply.probabilities.values()), abs=1e-3)
+    assert json.loads((tmp_path / "final/arena_agent.json").read_text())["dtype"] == "float32"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"objective": "ppo", "updates_per_step": 2, "minibatch_prompts": 4},
+        {"adapter": "lora"},
+        {"lora_rank": 0, "learning_rate": 1e-3},
+        {"adapter_per_role": True},
+        {"mode": "reply", "max_tokens": 3, "warm_start_updates": 2},
+    ],
+    ids=str,
+)
+def test_the_anchor_trails_the_weights(tiny_model, tmp_path, settings):
+    job = {**SHORT, "steps": 2, "checkpoint_every": 1, "games": "kuhn_poker", "model": tiny_model}
+    final = selfplay.train("rae", tmp_path, **job, **settings)
+    before, after = (
+        torch.load(tmp_path / f"checkpoints/step-{step}/trainer_state.pt")["learner"]
+        for step in (1, 2)
+    )
+    moved = [
+        old.lerp(w, 0.14) for old, w in zip(before["references"], after["weights"], strict=True)
+    ]
+    torch.testing.assert_close(after["references"], moved)
+    assert not all(map(torch.equal, after["references"], after["weights"]))
+    assert final["anchor kl"] > 0
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"minibatch_prompts": 30, "prompt_cache_mb": 1},
+        {"mode": "reply", "max_tokens": 4, "warm_start_updates": 2, "matches_per_step": 16},
+    ],
+    ids=["choose", "reply"],
+)
+def test_a_killed_run_ends_with_the_same_weights(tiny_model, tmp_path, settings):
+    keys = {**SHORT, "steps": 12, "model": tiny_model, "device": "cpu", **settings}
+    command = ["train", "rae", *flags("game", "leduc_poker", "tic_tac_toe")]
+    command += [*flags("set", *(f"{key}={value}" for key, value in keys.items())), "--out"]
+    killed, unbroken = tmp_path / "killed", tmp_path / "unbroken"
+    with subprocess.Popen([SELFPLAY, *command, killed], stderr=subprocess.DEVNULL) as process:
+        wait_until((killed / "checkpoints/step-4").exists, process)
+        process.kill()
+    assert not (killed / "final").exists()
+    for out in (killed, unbroken):
+        assert cli(*command, out, command="selfplay").exit_code == 0
+    weights = "final/adapter_model.safetensors"
+    assert (killed / weights).read_bytes() == (unbroken / weights).read_bytes()
+    assert export(killed) == export(unbroken)
+    assert {match["game"] for match in export(killed)} == {"leduc_poker", "tic_tac_toe"}
+
+
+def test_minibatches_take_several_updates(tiny_model, tmp_path):
+    job = {**SHORT, "steps": 1, "games": "kuhn_poker", "model": tiny_model, "matches_per_step": 512}
+    final = selfplay.train("rae", tmp_path, **job, minibatch_prompts=5)
+    state = torch.load(tmp_path / "checkpoints/step-1/trainer_state.pt")["learner"]
+    assert (final["prompts"], state["optimiser"]["state"][0]["step"]) == (12, 3)
+
+
+@pytest.mark.parametrize("rows", [3, 200])
+def test_whitening_evens_out_directions_and_keeps_the_energy(rows):
+    torch.manual_seed(0)
+    left, right = torch.randn(rows, 3).qr()[0], torch.randn(8, 3).qr()[0]
+    inputs = left * torch.tensor([100, 1, 0.01]) @ right.T
+    white = whiten(inputs, whitening_map(inputs, damping=1e-8))
+    # The weakest direction's energy equals the damping's, so it keeps half of an equal share.
+    shares = torch.linalg.svdvals(white).square() / inputs.square().sum()
+    assert shares[:4].tolist() == pytest.approx([0.4, 0.4, 0.2, 0][:rows], abs=5e-3)
+
+
+def test_a_steps_size_follows_the_prompts_that_it_meets():
+    def settled(game):
+        options, sizes = load_recipe("rae", {"games": game}), []
+        size = StepSize(options, random_matches(options))
+        for _ in range(4):
+            sizes.append(size.matches)
+            size.observe(self_play(game, deals=size.matches))
+        return sizes
+
+    assert all(900 < matches < 1300 for matches in settled("kuhn_poker"))  # 200 turns a prompt.
+    assert max(settled("connect_four")) < 40
+    assert settled("chess")[0] == 1
+
+
+def test_returns_are_scaled_by_their_deviation_within_a_role():
+    def deviation(game):
+        survey = random_matches(load_recipe("rae", {"games": game}))
+        return return_deviation(games.info(game), survey)
+
+    # Of random hands of Kuhn poker, 3 in 8 are worth 2 chips, and the first seat gains an eighth.
+    assert deviation("kuhn_poker") == pytest.approx((17 / 8 - 1 / 64) ** 0.5, abs=0.05)
+    assert return_deviation(games.info("kuhn_poker"), []) == 2
+
+
+@pytest.mark.parametrize("name", selfplay.recipes())
+def test_other_games_work_with_every_recipe(name):
+    recipe = load_recipe(name, {"games": ["pig", "liars_dice"]})
+    assert list(recipe.games) == ["pig", "liars_dice"]
+    assert recipe.baselines
+    assert ("nash" in recipe.baselines) == ("leduc_poker" in recipe.held_out)
+
+
+def test_the_progress_line_dates_an_old_exploitability():
+    line = ProgressLine()
+    assert line.after(0, {"exploitability": 0.5}) == "exploitability 0.500"
+    assert line.after(1, {"entropy": 0.7}) == "entropy 0.700, exploitability 0.500 (at step 0)"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="this is GNU OpenMP's setting")
+def test_idle_threads_soon_stop_spinning():
+    environment = {k: v for k, v in os.environ.items() if "OMP_" not in k}
+    shown = subprocess.run(
+        [sys.executable, "-c", "import selfplay.trainer"],
+        env=environment | {"OMP_DISPLAY_ENV": "verbose"},
+        capture_output=True,
+        text=True,
+    )
+    assert "GOMP_SPINCOUNT = '3000'" in shown.stderr
