@@ -6,9 +6,9 @@ MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 .PHONY: demo test lint bench
 
 demo: .venv/installed
-	$(BIN)/selfplay train kuhn --out $(DEMO)/kuhn
-	$(BIN)/arena tournament --game kuhn_poker --deals 2000 --out $(DEMO)/tournament \
-		--agent trained=hf:$(DEMO)/kuhn --agent untrained=hf:$(MODEL) --agent random --agent nash
+	$(BIN)/selfplay train rae --game kuhn_poker --out $(DEMO)/rae
+	$(BIN)/arena tournament --game kuhn_poker --deals 2000 --out $(DEMO)/rated \
+		--agent trained=hf:$(DEMO)/rae --agent untrained=hf:$(MODEL) --agent random --agent nash
 	@echo "To see the curves and replay the matches: $(BIN)/arena view $(DEMO)"
 
 test: lint
@@ -22,7 +22,7 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-bench
 	for name in model_speed tournament_scaling game_speed api_throughput leaderboard_speed \
-		viewer_speed; do \
+		viewer_speed busy_machine; do \
 		$(BIN)/python -m benchmarks.$$name || exit; done
 
 $(BIN)/python:

@@ -1,9 +1,11 @@
-"""Estimators and objectives on equal terms: the same model, deals, updates and entropy schedule.
+"""Methods on equal terms: each is the `rae` recipe at a small budget, with one thing changed.
 
-Trains what the folder still lacks, prints a Markdown table and draws the curves.
+Trains what the folder still lacks, prints a Markdown table and draws the curves. Several of these
+may run at once on one folder, with different seeds.
 """
 
 import argparse
+import logging
 from itertools import product
 from pathlib import Path
 
@@ -12,36 +14,80 @@ import numpy as np
 
 import arena
 import selfplay
-from selfplay.estimators import ESTIMATORS
-from selfplay.recipe import parse_overrides
+from selfplay.estimators.table import ESTIMATORS
+from selfplay.recipe_files import parse_overrides
 
 BUDGET = {
-    "steps": 20,
-    "matches_per_step": 1024,
+    "steps": 80,
+    "matches_per_step": 256,
     "group_size": 4,
-    "updates_per_step": 2,
-    "lora_layers": 10,
-    "learning_rate": 6e-4,
-    "checkpoint_every": 4,
+    "checkpoint_every": 16,
     "keep_checkpoints": 1,
     "baselines": [],
 }
-MEASURES = {
-    "kuhn": ("exploitability", "Kuhn poker: exploitability (lower is better)"),
-    "tiny_hanabi": ("evaluation return/itself", "Tiny Hanabi: team score (higher is better)"),
+UNEQUAL_ROLES = f"py:{Path(__file__).with_name('unequal_roles.py')}:env"
+# For each column: the keys that choose its game, and the metric.
+GAMES = {
+    "Kuhn poker: exploitability": ({"games": "kuhn_poker"}, "exploitability"),
+    "Tiny Hanabi: score": (
+        {"games": "tiny_hanabi", "evaluation_deals": 400},
+        "evaluation return/itself",
+    ),
+    "Kuhn poker with a fee: exploitability": (
+        {"games": UNEQUAL_ROLES, "held_out": "kuhn_poker"},
+        "exploitability/kuhn_poker",
+    ),
+}
+ABLATIONS = {
+    "rae": {},
+    "no role baseline": {"estimator": "none"},
+    "no anchor": {"anchor_weight": 0},
+    "no entropy": {"entropy_start": 0, "entropy_end": 0},
+    "no whitening": {"whitening": 0},
 }
 # A turn of choose mode has one step, which makes hierarchical the same as turn_gae.
-METHODS = [(name, "reinforce") for name in ESTIMATORS if name != "hierarchical"]
-METHODS += [("rae", "ppo"), ("rae", "mirror")]
+OTHER_ESTIMATORS = [name for name in ESTIMATORS if name not in ("rae", "none", "hierarchical")]
+METHODS = {
+    **ABLATIONS,
+    **{f"estimator={name}": {"estimator": name} for name in OTHER_ESTIMATORS},
+    "objective=ppo": {"objective": "ppo", "updates_per_step": 2},
+    "objective=mirror": {"objective": "mirror", "anchor_weight": 0, "updates_per_step": 3},
+}
 
 
-def curve(recipe: str, method: tuple[str, str], seed: int) -> dict[int, float]:
-    out = arguments.out / f"{recipe}-{'-'.join(method)}-{seed}"
+def is_run(method: str, game: str) -> bool:
+    """The fee is there to show what the role baseline adds."""
+    return "fee" not in game or method in ("rae", "no role baseline")
+
+
+def curve(method: str, game: str, seed: int) -> dict[int, float]:
+    keys, metric = GAMES[game]
+    out = arguments.out / f"{game.partition(':')[0]}, {method}, {seed}"
     if not (out / "final").is_dir():
-        chosen = {"estimator": method[0], "objective": method[1], "seed": seed}
-        selfplay.train(recipe, out, **BUDGET | chosen | parse_overrides(arguments.set))
+        changes = keys | METHODS[method] | parse_overrides(arguments.set)
+        selfplay.train("rae", out, seed=seed, **BUDGET | changes)
     with arena.open_run(out) as run:
-        return run.metrics()[MEASURES[recipe][0]]
+        return run.metrics()[metric]
+
+
+def cell(method: str, game: str) -> str:
+    digits = 2 if "score" in game else 3
+    return ", ".join(f"{each[max(each)]:.{digits}f}" for each in curves.get((method, game), []))
+
+
+def draw() -> None:
+    figure, panels = plt.subplots(1, len(GAMES), figsize=(12, 3.6), layout="constrained")
+    for panel, game in zip(panels, GAMES, strict=True):
+        for number, method in enumerate(ABLATIONS):
+            if found := curves.get((method, game)):
+                steps, values = list(found[0]), np.array([list(each.values()) for each in found])
+                colour, marker = f"C{number}", "osv^D"[number]
+                panel.plot(steps, values.mean(0), color=colour, marker=marker, label=method)
+                panel.fill_between(steps, values.min(0), values.max(0), color=colour, alpha=0.12)
+        panel.set(title=game, xlabel="Step")
+    handles, labels = panels[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
+    figure.savefig(arguments.out / "comparison.png", dpi=110)
 
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -49,29 +95,15 @@ parser.add_argument("--out", type=Path, default=Path("runs/comparison"))
 parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
 parser.add_argument("--set", action="append", default=[], help="key=value, for every run")
 arguments = parser.parse_args()
+logging.getLogger("selfplay").setLevel(logging.ERROR)  # Some methods are meant to collapse.
 
 curves = {
-    (recipe, method): [curve(recipe, method, seed) for seed in arguments.seeds]
-    for method, recipe in product(METHODS[::-1], MEASURES)
+    (method, game): [curve(method, game, seed) for seed in arguments.seeds]
+    for method, game in product(METHODS, GAMES)
+    if is_run(method, game)
 }
-
-print("| Estimator | Objective | Kuhn poker: exploitability | Tiny Hanabi: score |")
-print("| --- | --- | --- | --- |")
+print("| Method | " + " | ".join(GAMES) + " |")
+print("| --- " * (len(GAMES) + 1) + "|")
 for method in METHODS:
-    cells = [
-        ", ".join(f"{each[max(each)]:.{digits}f}" for each in curves[recipe, method])
-        for recipe, digits in zip(MEASURES, (3, 2), strict=True)
-    ]
-    print("| " + " | ".join([*(f"`{name}`" for name in method), *cells]) + " |")
-
-figure, panels = plt.subplots(1, 2, figsize=(11, 4), layout="constrained")
-for panel, (recipe, (_, title)) in zip(panels, MEASURES.items(), strict=True):
-    for method in METHODS:
-        steps = list(curves[recipe, method][0])
-        values = np.array([list(each.values()) for each in curves[recipe, method]])
-        style = {"reinforce": "-", "ppo": "--", "mirror": "-o"}[method[1]]
-        (line,) = panel.plot(steps, values.mean(0), style, label=", ".join(method))
-        panel.fill_between(steps, values.min(0), values.max(0), color=line.get_color(), alpha=0.08)
-    panel.set(title=title, xlabel="Step", xticks=steps)
-figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
-figure.savefig(arguments.out / "comparison.png", dpi=110)
+    print("| " + " | ".join([method, *(cell(method, game) for game in GAMES)]) + " |")
+draw()

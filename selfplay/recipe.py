@@ -28,7 +28,8 @@ from selfplay.objectives.policy_gradient import Reinforce
 from selfplay.objectives.table import OBJECTIVES
 from selfplay.parts import Names, Needs, Part, find_part
 from selfplay.rollouts.options import RolloutOptions
-from selfplay.rollouts.samplers import SAMPLERS, Sampler
+from selfplay.rollouts.samplers import Sampler
+from selfplay.rollouts.table import SAMPLERS
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 

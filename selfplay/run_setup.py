@@ -17,7 +17,7 @@ def check_same_run(run: RunWriter, recipe: Recipe, games: Sequence[GameInfo]) ->
     """A run is continued with its own settings. Only `steps` may rise."""
     run.check_command("train")
     settings = recipe.identity()
-    settings["steps"] = min(recipe.steps, run.settings().get("steps", recipe.steps))
+    settings["steps"] = min(recipe.steps, _planned_steps(run, recipe))
     run.check_same_settings(settings, type(recipe))
     for game in games:
         run.check_same_game(game)
@@ -30,7 +30,7 @@ def record_settings(
     agents: Sequence[AgentSpec],
     steps_done: int,
 ) -> None:
-    if (planned := run.settings().get("steps", recipe.steps)) < recipe.steps:
+    if (planned := _planned_steps(run, recipe)) < recipe.steps:
         _log.warning(describe_extension(recipe, planned, max(steps_done, 1)))
     for game in games:
         run.add_game(game)
@@ -70,3 +70,8 @@ def distinct_agents(agents: Sequence[AgentSpec]) -> list[AgentSpec]:
         if is_models or named.setdefault(agent.name, agent) != agent:
             raise InputError(f"the name {agent.name!r} is taken; give another with NAME=SPEC")
     return list(named.values())
+
+
+def _planned_steps(run: RunWriter, recipe: Recipe) -> int:
+    stored = run.settings()
+    return stored["steps"] if stored else recipe.steps

@@ -75,8 +75,8 @@ class Trainer:
             game.spec: self.advantage_options.scale(return_deviation(game, self.survey))
             for game in self.deals.games
         }
-        self.step_size = StepSize(play, self.survey)
-        self.rollouts = Rollouts(play, self.sampler, self.deals, self.step_size, self.agent_pool)
+        size = StepSize(play, self.survey)
+        self.rollouts = Rollouts(play, self.sampler, self.deals, size, self.agent_pool)
 
         self.parts: dict[str, checkpoints.Stateful] = {
             "rollouts": self.rollouts,
@@ -146,7 +146,9 @@ class Trainer:
         return metrics | learner.fit(checked_losses(self.objective, experience), step)
 
     def _warm_start_examples(self) -> list[warm_start.Example]:
-        options, deals = self.recipe.options(WarmStartOptions), self.step_size.matches
+        options = self.recipe.options(WarmStartOptions)
+        # As many as the survey, if there is one: a step's matches may be few, or very many.
+        deals = len(self.survey) // len(self.deals.games) or self.recipe.matches_per_step
         return warm_start.read_examples(options, self.recipe.mode, self.deals.games, deals)
 
     def _learner(self, policy: Policy) -> Learner:

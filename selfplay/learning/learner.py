@@ -66,6 +66,9 @@ class Learner:
 
         The references have no say in a warm start.
         """
+        # A format that holds at a higher temperature is hardly ever broken at the usual one.
+        heat = self.options.warm_start_temperature if is_warm_start else 1.0
+        self.rescorer.temperature = heat * self.policy.settings.temperature
         segments = _segments([loss for part in parts for loss in part])
         for reference in () if is_warm_start else self._references:
             for segment, log_p in reference.score(segments, self.rescorer).items():
@@ -76,6 +79,7 @@ class Learner:
             metrics.append({name: total / count for name, (total, count) in totals.items()})
         for reference in self._references:
             reference.after_updates(is_warm_start)
+        self.rescorer.temperature = self.policy.settings.temperature
         return metrics
 
     def published(self) -> AbstractContextManager[Policy]:

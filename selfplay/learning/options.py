@@ -71,6 +71,7 @@ class LearnerOptions(RunOptions, ReferenceOptions):
     beta1: float = Field(0.7, ge=0, lt=1)
     beta2: float = Field(0.99, ge=0, lt=1)
     max_grad_norm: float = Field(1.0, gt=0)
+    warm_start_temperature: Annotated[float, _WITH_WARM_START, IN_REPLY_MODE] = Field(1.0, gt=0)
     publish: Literal["average", "last"] = "last"
     average_power: Annotated[int, _WITH_AVERAGE] = Field(1, ge=0)
     learners: int = Field(1, ge=1, le=1024)
@@ -90,6 +91,7 @@ class WarmStartOptions(Options):
     warm_start: str | None = None
     warm_start_agent: str | None = None
     warm_start_updates: Annotated[int, _WITH_WARM_START] = Field(20, ge=1)
+    warm_start_rate: Annotated[float | None, _WITH_WARM_START] = Field(None, gt=0)
     warm_start_turns: Annotated[int, _WITH_WARM_START] = Field(32, ge=1)
 
 

@@ -24,6 +24,8 @@ class Rescorer:
 
     def __init__(self, policy: Policy, token_entropy_gradient: bool = True) -> None:
         self._policy, self._token_entropy_gradient = policy, token_entropy_gradient
+        self.temperature = policy.settings.temperature
+        """The temperature at which replies are scored."""
         self._recomputed: list[Any] = []
         if policy.options.gradient_checkpointing:
             network = policy.model.network
@@ -62,7 +64,7 @@ class Rescorer:
             for choices in agent.scorer.score(items):
                 yield {item: (log_p, -(log_p.exp() @ log_p)) for item, log_p in choices.items()}
             return
-        temperature, gradient = agent.settings.temperature, self._token_entropy_gradient
+        temperature, gradient = self.temperature, self._token_entropy_gradient
         for replies in agent.scorer.score_replies(items, temperature, gradient):
             yield {item: (log_p, entropies.sum()) for item, (log_p, entropies) in replies.items()}
 

@@ -59,13 +59,13 @@ def read_examples(
 
 
 def imitate(learner: Learner, examples: list[Example], options: WarmStartOptions) -> None:
-    rng = Random(options.seed)
+    rng, rate = Random(options.seed), options.warm_start_rate or learner.options.learning_rate
     # The policy gradient with every advantage at 1 is the likelihood's.
     likelihood = Reinforce(average_over="tokens")
     for _ in range(options.warm_start_updates if examples else 0):
         drawn = rng.choices(examples, k=options.warm_start_turns)
         losses = likelihood.losses_on([as_segment(learner.policy, each) for each in drawn], 0.0)
-        learner.updates([losses], [learner.options.learning_rate], is_warm_start=True)
+        learner.updates([losses], [rate], is_warm_start=True)
 
 
 def whiten(learner: Learner, survey: list[Match]) -> None:

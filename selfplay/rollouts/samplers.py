@@ -27,6 +27,3 @@ class FreshDeals(Sampler):
 
     def fixtures(self, fresh: list[Fixture], rng: Random) -> Sequence[Fixture]:
         return fresh
-
-
-SAMPLERS: dict[str, type[Sampler]] = {"fresh": FreshDeals}
