@@ -21,7 +21,7 @@ class StepSize:
 
     def __init__(self, options: RolloutOptions, survey: Sequence[Match]) -> None:
         self._options = options
-        self._matches = float(options.matches_per_step)
+        self._matches = float(len(survey) if options.prompts_per_step else options.matches_per_step)
         self._met: set[str] = set()
         self.observe(survey)
         self._met.clear()  # The model has not read them.
@@ -49,7 +49,8 @@ class StepSize:
             options.turns_per_prompt * len(prompts) / max(1, len(asked)),
             _FASTEST_GROWTH,
         )
-        self._matches = min(max(1.0, len(matches)) * growth + 0.5, options.matches_per_step)
+        rounded = self.matches * growth + options.group_size / 2  # To the nearest whole group.
+        self._matches = min(rounded, options.matches_per_step)
 
     def state_dict(self) -> dict[str, Any]:
         return {"matches": self._matches, "met": sorted(self._met)}

@@ -11,7 +11,6 @@ import torch
 import transformers
 
 import agents
-import arena
 import games
 import selfplay
 from selfplay.evaluation.metrics import ProgressLine
@@ -19,14 +18,11 @@ from selfplay.learning.whitening import whiten, whitening_map
 from selfplay.recipe_files import load_recipe
 from selfplay.rollouts.step_size import StepSize
 from selfplay.rollouts.survey import random_matches, return_deviation
-from tests.support import SELFPLAY, cli, export, first_decision, flags, self_play, wait_until
+from tests.selfplay.test_learning import curve
+from tests.selfplay.test_training import assert_a_kill_changes_nothing
+from tests.support import export, first_decision, flags, self_play
 
 SHORT = {"steps": 6, "matches_per_step": 64, "checkpoint_every": 2, "evaluation_deals": 4}
-
-
-def curve(run, name):
-    with arena.open_run(run) as opened:
-        return list(opened.metrics()[name].values())
 
 
 @pytest.mark.parametrize("anchor_weight", [0.6, 0])
@@ -85,17 +81,8 @@ def test_the_anchor_trails_the_weights(tiny_model, tmp_path, settings):
 def test_a_killed_run_ends_with_the_same_weights(tiny_model, tmp_path, settings):
     keys = {**SHORT, "steps": 12, "model": tiny_model, "device": "cpu", **settings}
     command = ["train", "rae", *flags("game", "leduc_poker", "tic_tac_toe")]
-    command += [*flags("set", *(f"{key}={value}" for key, value in keys.items())), "--out"]
-    killed, unbroken = tmp_path / "killed", tmp_path / "unbroken"
-    with subprocess.Popen([SELFPLAY, *command, killed], stderr=subprocess.DEVNULL) as process:
-        wait_until((killed / "checkpoints/step-4").exists, process)
-        process.kill()
-    assert not (killed / "final").exists()
-    for out in (killed, unbroken):
-        assert cli(*command, out, command="selfplay").exit_code == 0
-    weights = "final/adapter_model.safetensors"
-    assert (killed / weights).read_bytes() == (unbroken / weights).read_bytes()
-    assert export(killed) == export(unbroken)
+    command += flags("set", *(f"{key}={value}" for key, value in keys.items()))
+    killed = assert_a_kill_changes_nothing(command, tmp_path)
     assert {match["game"] for match in export(killed)} == {"leduc_poker", "tic_tac_toe"}
 
 
@@ -129,6 +116,13 @@ def test_a_steps_size_follows_the_prompts_that_it_meets():
     assert all(900 < matches < 1300 for matches in settled("kuhn_poker"))  # 200 turns a prompt.
     assert max(settled("connect_four")) < 40
     assert settled("chess")[0] == 1
+
+
+def test_a_step_of_one_group_can_grow():
+    size = StepSize(load_recipe("rae", {"games": "kuhn_poker", "group_size": 8}), [])
+    assert size.matches == 8
+    size.observe(self_play("kuhn_poker", deals=8))
+    assert size.matches == 16
 
 
 def test_returns_are_scaled_by_their_deviation_within_a_role():

@@ -37,6 +37,22 @@ def settings(model, **more):
     )
 
 
+def assert_a_kill_changes_nothing(command, tmp_path):
+    """Returns the run that was killed and continued."""
+    killed, unbroken = tmp_path / "killed", tmp_path / "unbroken"
+    command = [*command, "--out"]
+    with subprocess.Popen([SELFPLAY, *command, killed], stderr=subprocess.DEVNULL) as process:
+        wait_until((killed / "checkpoints/step-4").exists, process)
+        process.kill()
+    assert not (killed / "final").exists()
+    for out in (killed, unbroken):
+        assert cli(*command, out, command="selfplay").exit_code == 0
+    weights = "final/adapter_model.safetensors"
+    assert (killed / weights).read_bytes() == (unbroken / weights).read_bytes()
+    assert export(killed) == export(unbroken)
+    return killed
+
+
 @pytest.fixture(scope="module")
 def trained(tiny_model, tmp_path_factory):
     out = tmp_path_factory.mktemp("trained")
@@ -137,17 +153,8 @@ def test_a_checkpoint_remembers_its_prompt_settings(tiny_model, tmp_path):
     ids=["mirror", "pool"],
 )
 def test_a_killed_run_resumes_to_the_same_weights(tiny_model, tmp_path, method):
-    killed, unbroken = tmp_path / "killed", tmp_path / "unbroken"
-    command = ["train", "kuhn", *settings(tiny_model, steps=10, **method), "--out"]
-    with subprocess.Popen([SELFPLAY, *command, killed], stderr=subprocess.DEVNULL) as process:
-        wait_until((killed / "checkpoints/step-4").exists, process)
-        process.kill()
-    assert not (killed / "final").exists()
-    for out in (killed, unbroken):
-        assert cli(*command, out, command="selfplay").exit_code == 0
-    weights = "final/adapter_model.safetensors"
-    assert (killed / weights).read_bytes() == (unbroken / weights).read_bytes()
-    assert export(killed) == export(unbroken)
+    command = ["train", "kuhn", *settings(tiny_model, steps=10, **method)]
+    killed = assert_a_kill_changes_nothing(command, tmp_path)
     assert len(list(killed.glob("checkpoints/*"))) == method.get("keep_checkpoints", 6)
 
 
