@@ -9,8 +9,10 @@ from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import create_model, model_validator
+from pydantic.fields import FieldInfo
 
 from arena.cluster.placement import Placement
+from games import InputError
 from games.specs import Options, load_object, validate
 from selfplay.estimators.advantages import AdvantageOptions
 from selfplay.estimators.estimator import Estimator, FunctionEstimator
@@ -89,12 +91,18 @@ class _RunKeys(
 
 
 def _with_keys_of(parts: Iterable[type[Part]], base: type[Options]) -> Any:
-    fields: dict[str, Any] = {
-        key: (field.annotation, field)
-        for part in parts
-        for key, field in part.model_fields.items()
-        if key not in _RunKeys.model_fields
-    }
+    """`base` with the parts' keys. Two owners may share a key only if they declare it alike."""
+    added: dict[str, FieldInfo] = {}
+    for part in parts:
+        for key, field in part.model_fields.items():
+            known = base.model_fields.get(key) or added.setdefault(key, field)
+            differs = (known.annotation, known.default) != (field.annotation, field.default)
+            if differs or key == "when" or hasattr(base, key):
+                raise InputError(
+                    f"{part.__name__} has the key {key!r}, which already means something else in "
+                    "a recipe; give it another name"
+                )
+    fields: dict[str, Any] = {key: (field.annotation, field) for key, field in added.items()}
     return create_model("Recipe", __base__=base, **fields)
 
 

@@ -30,6 +30,9 @@ def load_recipe(source: str | Path, overrides: Mapping[str, Any]) -> Recipe:
         raise unknown("recipe", str(source), recipes())
     written = read_toml(_SHIPPED / f"{source}.toml" if is_shipped else path)
     keys = {**_with_conditional_keys(written, overrides, where), **overrides}
+    if "warm_start" in overrides and "warm_start_agent" not in written:
+        # A teacher from a `when` table only stands in for a run to imitate.
+        keys["warm_start_agent"] = overrides.get("warm_start_agent")
     if "games" not in keys:
         raise InputError(f"{where} names no game; give one with --game, or as the key `games`")
     recipe = make_recipe(keys, where)

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import torch
 
+from agents import ContextOverflow
 from arena.cluster.placement import Placement
 from arena.jobs.agent_pool import AgentPool
 from arena.records import digest
 from arena.store import RunWriter
-from games import Stopped
+from games import InputError, Stopped
 from selfplay import run_setup
 from selfplay.estimators.advantages import AdvantageOptions, by_turn
 from selfplay.estimators.rewards import add_rewards
@@ -41,7 +42,7 @@ def run_training(recipe: Recipe, out: Path, progress: Progress) -> Metrics:
     """Train, or continue the run in `out`. Returns the last value of every metric."""
     trainer = Trainer(recipe)
     with RunWriter(out) as run, trainer.agent_pool, closing(trainer.rollouts):
-        with _advice_when_out_of_memory(), _rare_garbage_collection():
+        with _advice_when_too_large(), _rare_garbage_collection():
             trainer.train(run, progress)
         return {name: curve[max(curve)] for name, curve in run.metrics().items()}
 
@@ -162,9 +163,11 @@ class Trainer:
 
 
 @contextmanager
-def _advice_when_out_of_memory() -> Iterator[None]:
+def _advice_when_too_large() -> Iterator[None]:
     try:
         yield
+    except ContextOverflow as error:
+        raise InputError(f"a prompt does not fit the model: {error}") from error
     except (RuntimeError, MemoryError) as error:
         on_cpu = "allocate memory" in str(error)  # There, torch raises a plain RuntimeError.
         if not (on_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)):

@@ -67,7 +67,7 @@ class CachedScorer(Scorer):
         if len(item.prompt) + max(map(len, stems), default=0) > self._window:
             raise ContextOverflow(
                 f"the prompt cache cannot go beyond the model's window of {self._window} tokens; "
-                "train with adapter=lora and prompt_cache_mb=0"
+                "train with adapter=lora"
             )
         return size
 

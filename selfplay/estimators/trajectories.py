@@ -28,10 +28,12 @@ class Trajectory:
 
     @property
     def group(self) -> tuple[str, int, int | str]:
-        """Shared by the rollouts that faced the same luck in the same seat.
+        """Shared by the rollouts that faced the same luck in the same seat, from the same position.
 
         Two seats of a match may share a role's name, and must not be each other's baseline.
         """
+        if self.match and self.match.prefix:
+            return self.game, self.deal, f"seat {self.seat} after {self.match.prefix}"
         return self.game, self.deal, self.role if self.seat is None else self.seat
 
     @property

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
+from zipfile import is_zipfile
 
 import torch
 
@@ -16,6 +17,7 @@ from games import InputError, Stopped
 from selfplay.learning.learner import Learner
 
 _STATE_FILE = "trainer_state.pt"
+_NOT_PLAIN = "holds more than numbers, text, tensors and plain lists and dicts"
 _SPARE = "checkpoint.spare"
 """Holds the checkpoint that `keep_checkpoints` dropped last, which a fallback needs again."""
 
@@ -124,12 +126,14 @@ def _check_plain(states: Mapping[str, Any]) -> None:
         try:
             torch.save(state, buffer)
             torch.load(io.BytesIO(buffer.getvalue()), weights_only=True)
-        except (pickle.PickleError, AttributeError, TypeError):
+        except pickle.UnpicklingError:
             _log.warning(
-                "Warning: the state of the %s holds more than numbers, text, lists, dicts and "
-                "tensors, so this run cannot be continued.",
+                "Warning: the state of the %s %s, so this run cannot be continued.",
                 part,
+                _NOT_PLAIN,
             )
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise Stopped(f"the state of the {part} {_NOT_PLAIN}: {error}") from error
 
 
 def _steps_in(parent: Path) -> list[int]:
@@ -148,6 +152,11 @@ def _damage(checkpoint: Path) -> str | None:
     except (PermissionError, MemoryError):
         raise  # The file may be sound, so it must not be dropped.
     except Exception as error:  # Unpickling a damaged file can raise nearly anything.
+        if isinstance(error, pickle.UnpicklingError) and is_zipfile(checkpoint / _STATE_FILE):
+            raise InputError(
+                f"cannot continue from {checkpoint}: its state {_NOT_PLAIN}. "
+                "It still plays, and can be the `model` of a new run."
+            ) from error
         return f"it is missing or damaged ({_first_line(error)})"
     return None
 

@@ -50,6 +50,8 @@ class Learner:
 
     def fit(self, losses: Sequence[Loss], step: int) -> Metrics:
         """Take the updates of `step`, counted from 1."""
+        if not losses:
+            return {}
         options, passes = self.options, self.options.updates_per_step
         rates = list(map(options.learning_rate_after, range((step - 1) * passes, step * passes)))
         rng = Random(digest(options.seed, "minibatches", step))

@@ -36,7 +36,8 @@ class Objective(Part):
     """Whether it needs the probability of each legal move, which only choose mode gives."""
 
     @abstractmethod
-    def losses(self, experience: Experience) -> Sequence[Loss]: ...
+    def losses(self, experience: Experience) -> Sequence[Loss]:
+        """With none, the step takes no update."""
 
     @property
     def uses_token_entropy(self) -> bool:
@@ -66,12 +67,11 @@ class ObjectiveWithEntropy(Objective):
 
 
 def checked_losses(objective: Objective, experience: Experience) -> Sequence[Loss]:
-    """The objective's losses. Where a user's objective gives none, the run stops with a message."""
+    """The objective's losses. Where a user's gives anything else, the run stops with a message."""
     losses = objective.losses(experience)
-    listed = losses if isinstance(losses, Sequence) else []
-    if not listed or not all(_is_whole(loss) for loss in listed):
+    if not isinstance(losses, Sequence) or not all(map(_is_whole, losses)):
         raise Stopped(
-            f"{type(objective).__name__}.losses must return a list of at least one selfplay.Loss, "
+            f"{type(objective).__name__}.losses must return a list of selfplay.Loss, "
             f"each with some of the experience's segments, not {losses!r:.200}"
         )
     return losses

@@ -43,7 +43,7 @@ class Reinforce(ObjectiveWithEntropy):
             bonus = entropy_weight * entropy - scores.penalty
             gained = self.gain(segment, scores.log_p) + segment.turns * bonus
             if self.prior_turns:  # Unlike entropy's, its pull does not fade as a move dies out.
-                gained = gained + self.prior_turns * scores.log_p.mean()
+                gained = gained + self.prior_turns * segment.uniform_likelihood(scores.log_p)
             return -gained * weight / total
 
         terms = zip(segments, weights, move_surprises(segments), strict=True)

@@ -84,6 +84,10 @@ class Segment(ABC):
     def move_entropy(self, scores: Scores, surprise: float) -> Tensor:
         """A term with the gradient of the entropy over moves. `surprise` is its move's."""
 
+    def uniform_likelihood(self, log_p: Tensor) -> Tensor | float:
+        """The expected log-probability of a uniformly random move; 0 where that is not known."""
+        return 0.0
+
     def add(self, turn: Turn, advantages: list[float], scale: float) -> None:
         """Count a turn, with one advantage or one for each entry that it took."""
         for number, entry in enumerate(self.taken(turn)):
@@ -121,6 +125,9 @@ class ChosenSegment(Segment):
 
     def move_entropy(self, scores: Scores, surprise: float) -> Tensor:
         return scores.entropy
+
+    def uniform_likelihood(self, log_p: Tensor) -> Tensor:
+        return log_p.mean()
 
     def reweigh(self, log_p: list[float], cap: float) -> list[float]:
         weights = super().reweigh(log_p, cap)

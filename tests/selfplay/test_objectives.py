@@ -68,6 +68,8 @@ def test_the_prior_pulls_up_a_dead_move_as_hard_as_any():
     (only,), saturated = losses(Reinforce(prior_turns=0.1), chosen([5, 0], [0, 0])), scores(1, 1e-9)
     only.compute(saturated).backward()
     assert saturated.log_p.grad.tolist() == pytest.approx([-0.01, -0.01])
+    (reply,) = losses(Reinforce(prior_turns=0.1), written(0))
+    assert reply.compute(scores(0.5, 0.5)).item() == 0
 
 
 def test_entropy_over_moves_pays_for_rare_moves_and_not_for_invalid_replies():

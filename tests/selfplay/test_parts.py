@@ -8,6 +8,7 @@ import pytest
 import arena
 import selfplay
 from games import InputError, Stopped
+from selfplay.estimators.trajectories import trajectories
 from selfplay.recipe import Recipe
 from selfplay.recipe_files import load_recipe
 from tests.support import ROOT, cli, export
@@ -77,7 +78,10 @@ class Branches(Sampler):
     job = {**QUICK, "steps": 2, "games": "pig,target=20", "model": tiny_model}
     selfplay.train("kuhn", tmp_path / "run", **job, sampler=f"py:{tmp_path}/mine.py:Branches")
     with arena.open_run(tmp_path / "run") as run:
-        assert [len(match.prefix) for match in run.matches() if match.prefix] == [1] * 8
+        trained = [match for match in run.matches() if match.seats[0] == "policy"]
+    assert [len(match.prefix) for match in trained if match.prefix] == [1] * 8
+    same_deal = [match for match in trained if match.deal == trained[0].deal]
+    assert (len(same_deal), len({own.group for own in trajectories(same_deal)})) == (9, 4)
 
 
 @pytest.mark.parametrize(
@@ -89,6 +93,9 @@ class Branches(Sampler):
         ("Sampler", "def fixtures(self, fresh, rng): pass", Stopped, "list of fixtures"),
         ("Sampler", "def fixtures(self, fresh, rng): return fresh * 2", Stopped, "twice"),
         ("Objective", "def losses(self, experience): return [0.5]", Stopped, "selfplay.Loss"),
+        ("Reward", "gamma: float = 0.5\n    def rewards(s, t): pass", InputError, "another name"),
+        ("Reward", "progress: int = 0\n    def rewards(s, t): pass", InputError, "another name"),
+        ("Sampler", "def fixtures(s, f, r): s.state[0] = lambda: 0; return f", Stopped, "plain"),
         ("Objective", "rate: int = 1\n    def losses(s, e): pass", InputError, "'rate'"),
     ],
 )
@@ -97,6 +104,28 @@ def test_a_mistake_in_a_part_is_named(tiny_model, tmp_path, kind, body, error, c
     keys = {kind.lower(): f"py:{tmp_path}/mine.py:Mine"} | ({"rat": 2} if "rate" in body else {})
     with pytest.raises(error, match=cause):
         selfplay.train("kuhn", tmp_path / "run", model=tiny_model, **QUICK, **keys)
+
+
+def test_a_state_that_is_not_plain_data_costs_no_checkpoint(tiny_model, tmp_path, caplog):
+    (tmp_path / "mine.py").write_text("""
+from collections import defaultdict
+def count(batch, recipe, memory):
+    memory["seen"] = defaultdict(int)
+    return [played.payoff for played in batch]
+""")
+    job = {**QUICK, "model": tiny_model, "estimator": f"py:{tmp_path}/mine.py:count", "steps": 2}
+    selfplay.train("kuhn", tmp_path / "run", **job)
+    assert "cannot be continued" in caplog.text
+    with pytest.raises(InputError, match="plain lists"):
+        selfplay.train("kuhn", tmp_path / "run", **job | {"steps": 3})
+    assert (tmp_path / "run/checkpoints/step-2").is_dir()
+
+
+def test_a_step_without_losses_changes_no_weight(tiny_model, tmp_path):
+    job = {**QUICK, "model": tiny_model, "objective": OBJECTIVE}  # A group of one has no pair.
+    selfplay.train("kuhn", tmp_path, **job)
+    start = tmp_path / "checkpoints/step-0/adapter_model.safetensors"
+    assert (tmp_path / WEIGHTS).read_bytes() == start.read_bytes()
 
 
 def test_a_part_must_be_of_its_kind():

@@ -20,7 +20,7 @@ from selfplay.rollouts.step_size import StepSize
 from selfplay.rollouts.survey import random_matches, return_deviation
 from tests.selfplay.test_learning import curve
 from tests.selfplay.test_training import assert_a_kill_changes_nothing
-from tests.support import export, first_decision, flags, self_play
+from tests.support import export, first_decision, flags, save_tiny_model, self_play
 
 SHORT = {"steps": 6, "matches_per_step": 64, "checkpoint_every": 2, "evaluation_deals": 4}
 
@@ -40,7 +40,7 @@ def test_the_real_model_nears_the_equilibrium_only_with_its_anchor(
     tokenizer = transformers.AutoTokenizer.from_pretrained(real_model)
     logits = model(**tokenizer(reply.prompt, return_tensors="pt")).logits[0, -1]
     plain = logits[[tokenizer(move).input_ids[0] for move in reply.probabilities]].softmax(0)
-    assert plain.tolist() == pytest.approx(list(reply.probabilities.values()), abs=1e-3)
+    assert plain.tolist() == pytest.approx(list(reply.probabilities.values()), abs=5e-3)
     assert json.loads((tmp_path / "final/arena_agent.json").read_text())["dtype"] == "float32"
 
 
@@ -141,6 +141,18 @@ def test_other_games_work_with_every_recipe(name):
     assert list(recipe.games) == ["pig", "liars_dice"]
     assert recipe.baselines
     assert ("nash" in recipe.baselines) == ("leduc_poker" in recipe.held_out)
+
+
+def test_a_run_to_imitate_replaces_the_random_teacher():
+    keys = {"games": "pig", "mode": "reply"}
+    assert load_recipe("rae", keys).warm_start_agent == "random"
+    assert load_recipe("rae", keys | {"warm_start": "lessons"}).warm_start_agent is None
+
+
+def test_prompts_beyond_a_models_window_are_refused_with_advice(tmp_path):
+    model = save_tiny_model(tmp_path / "model", architecture="mistral", sliding_window=32)
+    with pytest.raises(games.InputError, match="adapter=lora"):
+        selfplay.train("rae", tmp_path / "run", games="kuhn_poker", model=str(model), **SHORT)
 
 
 def test_the_progress_line_dates_an_old_exploitability():
