@@ -32,7 +32,8 @@ class Bot:
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     with psutil.Popen(
-        [sys.executable, ROOT / "tests/two_nodes.py"],
+        # With -P, the folders of tests beside the script do not hide the packages.
+        [sys.executable, "-P", ROOT / "tests/two_nodes.py"],
         cwd=tmp_path_factory.mktemp("nodes"),
         env=os.environ | LOOPBACK,
         stdin=PIPE,

@@ -78,7 +78,8 @@ def test_a_full_disk_stops_the_run_resumably(tiny_model, tmp_path, unbroken, mon
     save = torch.save
 
     def save_until_full(state, file):
-        save(state, "/dev/full" if (tmp_path / "checkpoints/step-1").exists() else file)
+        is_full = isinstance(file, Path) and (tmp_path / "checkpoints/step-1").exists()
+        save(state, "/dev/full" if is_full else file)
 
     with monkeypatch.context() as patched:
         patched.setattr(torch, "save", save_until_full)

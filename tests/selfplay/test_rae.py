@@ -80,10 +80,10 @@ def test_the_anchor_trails_the_weights(tiny_model, tmp_path, settings):
 )
 def test_a_killed_run_ends_with_the_same_weights(tiny_model, tmp_path, settings):
     keys = {**SHORT, "steps": 12, "model": tiny_model, "device": "cpu", **settings}
-    command = ["train", "rae", *flags("game", "leduc_poker", "tic_tac_toe")]
+    command = ["train", "rae", *flags("game", "kuhn_poker", "leduc_poker")]
     command += flags("set", *(f"{key}={value}" for key, value in keys.items()))
     killed = assert_a_kill_changes_nothing(command, tmp_path)
-    assert {match["game"] for match in export(killed)} == {"leduc_poker", "tic_tac_toe"}
+    assert {match["game"] for match in export(killed)} == {"kuhn_poker", "leduc_poker"}
 
 
 def test_minibatches_take_several_updates(tiny_model, tmp_path):
@@ -96,7 +96,7 @@ def test_minibatches_take_several_updates(tiny_model, tmp_path):
 @pytest.mark.parametrize("rows", [3, 200])
 def test_whitening_evens_out_directions_and_keeps_the_energy(rows):
     torch.manual_seed(0)
-    left, right = torch.randn(rows, 3).qr()[0], torch.randn(8, 3).qr()[0]
+    left, right = (torch.linalg.qr(torch.randn(size, 3))[0] for size in (rows, 8))
     inputs = left * torch.tensor([100, 1, 0.01]) @ right.T
     white = whiten(inputs, whitening_map(inputs, damping=1e-8))
     # The weakest direction's energy equals the damping's, so it keeps half of an equal share.
@@ -165,7 +165,7 @@ def test_the_progress_line_dates_an_old_exploitability():
 def test_idle_threads_soon_stop_spinning():
     environment = {k: v for k, v in os.environ.items() if "OMP_" not in k}
     shown = subprocess.run(
-        [sys.executable, "-c", "import selfplay.trainer"],
+        [sys.executable, "-c", "from selfplay import train; import torch"],
         env=environment | {"OMP_DISPLAY_ENV": "verbose"},
         capture_output=True,
         text=True,
