@@ -9,6 +9,7 @@ With W for that symmetric map, the down matrix is `A W` and the optimiser trains
 product is ever stored, so the model and its checkpoints are an ordinary adapter's.
 """
 
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -23,8 +24,12 @@ from selfplay.learning.policy import Policy
 _MOST_INPUTS = 8192
 _LEAST_IN_SERIES = 1e-6
 """Adapters move each other's inputs. With less damping they magnify that, and diverge."""
+_LARGEST_USUAL_GAIN = 1
+"""On the inputs that it was whitened for, a down matrix gives far less than it takes."""
 _ROUNDING = 1e-13
 """A direction with less than this share of the energy holds only rounding errors."""
+
+_log = logging.getLogger("selfplay")
 
 Map = dict[str, Tensor]
 """W as its `directions`, and the `factors` that it stretches them by."""
@@ -52,11 +57,19 @@ class Whitening:
                 if ".lora_A." in name:
                     hooks.enter_context(module.register_forward_pre_hook(note))
             run_model()
+        gains = []
         for at, parts in inputs.items():
             rows = torch.cat(parts)
             self.maps[at] = whitening_map(rows[:: math.ceil(len(rows) / _MOST_INPUTS)], damping)
             if not self._policy.source.adapters:  # A trained adapter must play on as it did.
                 weights[at].copy_(whiten(weights[at], self.maps[at]))
+            gains.append(((rows.float() @ weights[at].T).norm() / rows.float().norm()).item())
+        if max(gains, default=0) > _LARGEST_USUAL_GAIN:
+            _log.warning(
+                "Warning: this adapter was whitened for other prompts and magnifies these, so "
+                "training may never recover. Start from its base model instead, and name "
+                "every game with --game."
+            )
 
     @contextmanager
     def coordinates(self) -> Iterator[None]:

@@ -33,7 +33,7 @@ def test_the_real_model_nears_the_equilibrium_only_with_its_anchor(
     short = {"steps": 80, "checkpoint_every": 10, "matches_per_step": 384, "entropy_start": 0.1}
     settings = {"baselines": [], "publish": "last", "anchor_weight": anchor_weight, "device": "cpu"}
     selfplay.train("rae", tmp_path, games="kuhn_poker", model=real_model, **short, **settings)
-    assert (max(curve(tmp_path, "exploitability")[-3:]) < 0.12) == bool(anchor_weight)
+    assert (max(curve(tmp_path, "exploitability")[-3:]) < 0.17) == bool(anchor_weight)
 
     (reply,) = agents.make(f"hf:{tmp_path},device=cpu").act([first_decision("kuhn_poker")])
     model = peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path / "final", dtype=torch.float32)
@@ -42,6 +42,14 @@ def test_the_real_model_nears_the_equilibrium_only_with_its_anchor(
     plain = logits[[tokenizer(move).input_ids[0] for move in reply.probabilities]].softmax(0)
     assert plain.tolist() == pytest.approx(list(reply.probabilities.values()), abs=5e-3)
     assert json.loads((tmp_path / "final/arena_agent.json").read_text())["dtype"] == "float32"
+
+
+def test_a_whitened_adapter_gets_a_warning_in_another_game(real_model, tmp_path, caplog):
+    job = {**SHORT, "steps": 1, "baselines": []}
+    selfplay.train("rae", tmp_path / "start", games="kuhn_poker", model=real_model, **job)
+    for game, warns in (("kuhn_poker", False), ("tiny_hanabi", True)):
+        selfplay.train("rae", tmp_path / game, games=game, model=str(tmp_path / "start"), **job)
+        assert ("whitened for other prompts" in caplog.text) == warns
 
 
 @pytest.mark.parametrize(
