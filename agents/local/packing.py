@@ -11,6 +11,11 @@ from numpy.typing import NDArray
 Tokens = tuple[int, ...]
 
 
+def tokens_at_once(device_type: str) -> int:
+    """About how many tokens one forward pass takes, unless a setting says otherwise."""
+    return 4096 if device_type == "cuda" else 768
+
+
 @dataclass(frozen=True, slots=True, order=True)
 class Choice:
     """A prompt and its legal moves, none of which begins another."""

@@ -18,13 +18,11 @@ import torch
 from torch import Tensor
 
 from agents.local.architecture import text_decoder
-from agents.local.packing import Tokens
+from agents.local.packing import Tokens, tokens_at_once
 from agents.local.trie_attention import NodeStore, TriePass
 from games import InputError
 
 ROOT = -1
-
-_TOKENS_READ_AT_ONCE = {"cpu": 768, "cuda": 4096}
 
 
 class _Bypass(torch.nn.Module):
@@ -156,7 +154,7 @@ class PromptCache:
 
     @torch.no_grad()
     def _read_new_nodes(self) -> None:
-        size = _TOKENS_READ_AT_ONCE.get(self._network.device.type, 768)
+        size = tokens_at_once(self._network.device.type)
         for start in range(self._reads[-1] if self._reads else 0, self.size, size):
             self._plan_read(min(start + size, self.size))
         while self._pending:

@@ -24,9 +24,9 @@ from agents.local.packing import (
     branching,
     packs,
     padded_packs,
+    tokens_at_once,
 )
 
-_PACK_TOKENS = {"cpu": 768, "cuda": 4096}
 _WINDOW_SETTINGS = ("sliding_window", "window_size", "attention_chunk_size")
 _PROBE_OPTIONS = tuple(range(10, 42))
 _LARGE_LOGIT = 1024.0
@@ -37,7 +37,7 @@ class Scorer:
 
     def __init__(self, network: Any, pack_tokens: int | None = None) -> None:
         self.network, self.decoder = network, text_decoder(network)
-        self.pack_tokens = _PACK_TOKENS.get(network.device.type, 768)
+        self.pack_tokens = tokens_at_once(network.device.type)
         config = network.config.get_text_config()
         windows = (getattr(config, setting, None) for setting in _WINDOW_SETTINGS)
         self._window = min((size for size in windows if size), default=float("inf"))
