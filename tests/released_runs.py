@@ -18,7 +18,7 @@ import games
 import selfplay
 from tests import coachable_model
 from tests.mock_server import MockServer, legal_move
-from tests.support import cli
+from tests.support import KUHN, cli
 
 MODEL = "model"
 """Relative to the folder of the runs, which has to be the working directory."""
@@ -42,7 +42,7 @@ LEAKY_GAMES = [f"openspiel:{name}" for name in ("dark_chess", "dark_hex", "krieg
 
 
 def train(name, out, progress=None):
-    return selfplay.train("kuhn", out, progress=progress, **TRAININGS[name])
+    return selfplay.train(KUHN, out, progress=progress, **TRAININGS[name])
 
 
 def tournament(server, out, **budget):

@@ -25,6 +25,9 @@ REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ALWAYS_BET = f"always_bet=py:{ROOT}/examples/poker_bots.py:AlwaysBet"
 KING_ONLY = f"king_only=py:{ROOT}/examples/poker_bots.py:KingOnly"
 TAKE_AWAY = f"py:{ROOT}/examples/take_away.py:env"
+KUHN, KUHN_REPLY, TINY_HANABI = (
+    f"{ROOT}/tests/recipes/{name}.toml" for name in ("kuhn", "kuhn_reply", "tiny_hanabi")
+)
 ARENA = str(Path(sys.executable).with_name("arena"))
 SELFPLAY = str(Path(sys.executable).with_name("selfplay"))
 

@@ -16,7 +16,7 @@ from selfplay.learning.examples import as_segments, examples_in
 from selfplay.learning.options import PolicyOptions
 from selfplay.learning.policy import Policy
 from selfplay.recipe_files import load_recipe, parse_overrides
-from tests.support import first_decision, self_play
+from tests.support import KUHN, first_decision, self_play
 
 
 def template(opening="", lead_in="", end="<|end|>", first=""):
@@ -109,7 +109,7 @@ def test_an_answer_adapter_remembers_its_template_args(with_template, tmp_path, 
 
 @pytest.mark.parametrize("written", ['{"enable_thinking": false}', "{enable_thinking = false}"])
 def test_a_recipe_takes_template_args_as_json_or_toml(written):
-    recipe = load_recipe("kuhn", parse_overrides([f"template_args={written}"]))
+    recipe = load_recipe(KUHN, parse_overrides([f"template_args={written}"]))
     assert recipe.identity()["template_args"] == {"enable_thinking": False}
 
 

@@ -17,7 +17,7 @@ from arena.viewer.sent_picture import sent_picture
 from games import InputError, Stopped
 from games.pictures.png import opened
 from tests.mock_server import completion, error, legal_move
-from tests.support import ROOT, Bot, cli, export, first_decision, self_play
+from tests.support import KUHN, ROOT, Bot, cli, export, first_decision, self_play
 
 PICTURED = f"py:{ROOT}/tests/games/pictured_game.py:Pictured"
 
@@ -216,4 +216,4 @@ def test_an_agent_that_is_already_built_is_refused_too(server):
 
 def test_training_takes_no_pictures(tmp_path):
     with pytest.raises(InputError, match="training reads text only"):
-        selfplay.train("kuhn", tmp_path, images=True)
+        selfplay.train(KUHN, tmp_path, images=True)

@@ -19,8 +19,8 @@ from games import InputError
 from tests.agents.test_local_prompts import OPENS_THINKING
 from tests.support import Bot, first_decision, self_play
 
-KUHN = first_decision("kuhn_poker")
-KUHN_WITH_TALK = replace(KUHN, talk=True)
+KUHN_TURN = first_decision("kuhn_poker")
+KUHN_WITH_TALK = replace(KUHN_TURN, talk=True)
 ANALYSIS = "<|channel|>analysis<|message|>"
 
 
@@ -45,7 +45,9 @@ def script(monkeypatch, agent, thought):
 def plain_choice(agent, prompt, thought):
     """The log-probabilities of check and bet, from a plain pass up to where the two part."""
     tokenizer = agent.model.tokenizer
-    check, bet = (tokenizer(f"\n<answer>{move}</answer>").input_ids for move in KUHN.legal_moves)
+    check, bet = (
+        tokenizer(f"\n<answer>{move}</answer>").input_ids for move in KUHN_TURN.legal_moves
+    )
     shared = next(at for at, token in enumerate(check) if token != bet[at])
     tokens = [*tokenizer(prompt).input_ids, *thought, *check[:shared]]
     logits = agent.model.network(torch.tensor([tokens])).logits[0, -1]
@@ -63,7 +65,7 @@ def test_a_random_model_never_forfeits_or_is_asked_again(reasoner, answer):
 
 def test_the_move_is_drawn_from_the_models_odds_after_its_own_thought(reasoner):
     agent = reasoner()
-    replies = agent.act([replace(KUHN, rng=Random(seed)) for seed in range(4)])
+    replies = agent.act([replace(KUHN_TURN, rng=Random(seed)) for seed in range(4)])
     for reply in replies:
         expected = plain_choice(agent, reply.prompt, reply.tokens).exp().tolist()
         assert list(reply.probabilities.values()) == pytest.approx(expected, abs=1e-5)
@@ -74,16 +76,16 @@ def test_the_move_is_drawn_from_the_models_odds_after_its_own_thought(reasoner):
 
 def test_one_thought_leads_to_each_move_as_often_as_its_probability_says(reasoner, monkeypatch):
     script(monkeypatch, agent := reasoner(), lambda: "Hm.")
-    replies = agent.act([replace(KUHN, rng=Random(seed)) for seed in range(500)])
+    replies = agent.act([replace(KUHN_TURN, rng=Random(seed)) for seed in range(500)])
     share = sum(reply.move == "bet" for reply in replies) / len(replies)
     assert share == pytest.approx(replies[0].probabilities["bet"], abs=0.06)
 
 
 def test_at_temperature_0_the_thought_and_the_move_are_the_likeliest(reasoner):
     agent = reasoner(",temperature=0")
-    replies = agent.act([replace(KUHN, rng=Random(seed)) for seed in range(8)])
+    replies = agent.act([replace(KUHN_TURN, rng=Random(seed)) for seed in range(8)])
     ((tokens, move),) = {(reply.tokens, reply.move) for reply in replies}
-    assert move == KUHN.legal_moves[plain_choice(agent, replies[0].prompt, tokens).argmax()]
+    assert move == KUHN_TURN.legal_moves[plain_choice(agent, replies[0].prompt, tokens).argmax()]
 
 
 @pytest.mark.parametrize(
@@ -101,7 +103,7 @@ def test_what_the_limit_cut_off_is_closed_before_the_answer(
     reasoner, monkeypatch, thought, closing
 ):
     script(monkeypatch, agent := reasoner(), lambda: thought)
-    (reply,) = agent.act([KUHN])
+    (reply,) = agent.act([KUHN_TURN])
     assert reply.text == f"{thought}{closing}\n<answer>{reply.move}</answer>"
     scored = agent.choice(reply.prompt, [reply.move], reply.tokens)
     assert agent.model.template.decode(scored.prompt + scored.moves[0]) == reply.prompt + reply.text
@@ -121,7 +123,7 @@ def test_a_block_that_the_template_opens_is_closed_after_a_thought_and_before_a_
     folder = shutil.copytree(tiny_model, tmp_path / "model")
     (folder / "chat_template.jinja").write_text(OPENS_THINKING)
     silent, talking = agents.make(f"hf:{folder},mode=reason,max_tokens=3").act(
-        [replace(decision, rng=Random(0)) for decision in (KUHN, KUHN_WITH_TALK)]
+        [replace(decision, rng=Random(0)) for decision in (KUHN_TURN, KUHN_WITH_TALK)]
     )
     assert without_thinking(silent.text, silent.prompt).strip() == f"<answer>{silent.move}</answer>"
     assert talking.prompt.endswith("<think>\n</think><say>")
@@ -146,7 +148,7 @@ def test_a_block_that_the_template_opens_is_closed_after_a_thought_and_before_a_
 def test_only_the_message_is_said(reasoner, monkeypatch, answer, written, said):
     script(monkeypatch, agent := reasoner(f",answer={answer}"), lambda: written)
     verdict = judge(agent.act([KUHN_WITH_TALK])[0], KUHN_WITH_TALK)
-    assert (verdict.message, verdict.move in KUHN.legal_moves) == (said, True)
+    assert (verdict.message, verdict.move in KUHN_TURN.legal_moves) == (said, True)
 
 
 @pytest.mark.parametrize(

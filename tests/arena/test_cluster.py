@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import arena
-from tests.support import ARENA, ROOT, SELFPLAY, export, flags, wait_until
+from tests.support import ARENA, ROOT, SELFPLAY, TINY_HANABI, export, flags, wait_until
 
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
 BOT = """
@@ -87,7 +87,7 @@ def test_a_tournament_of_a_users_files(cluster, tmp_path, monkeypatch, killed):
 def test_training_outlives_a_worker(cluster, tiny_model, tmp_path):
     recipe = [f"model={tiny_model}", "steps=12", "matches_per_step=512", "checkpoint_every=2"]
     recipe += ["evaluation_deals=5", "learning_rate=3e-3", "opponents={self=9,pool=1}"]
-    job = [SELFPLAY, "train", "tiny_hanabi", *flags("set", *recipe), "--out", "run"]
+    job = [SELFPLAY, "train", TINY_HANABI, *flags("set", *recipe), "--out", "run"]
     run_on(cluster, job, tmp_path, (tmp_path / "run/checkpoints/step-2").exists)
     with arena.open_run(tmp_path / "run") as run:
         metrics = run.metrics()

@@ -27,9 +27,9 @@ from arena.viewer.human_match import HumanMatch
 from games import InputError
 from tests import coachable_model
 from tests.mock_server import legal_move
-from tests.support import Bot, export, first_decision, self_play
+from tests.support import KUHN, Bot, export, first_decision, self_play
 
-KUHN = first_decision("kuhn_poker")
+KUHN_TURN = first_decision("kuhn_poker")
 SIZES = {"generations": 1, "population": 3, "deals": 4, "final_deals": 2}
 
 
@@ -42,11 +42,11 @@ def past(tmp_path_factory):
 
 def shown(entries, text, seed=0, count=3):
     experience = Experience(entries=tuple(entries), run_seed=0)
-    return experience.shown(replace(KUHN, text=text), seed, count, chat=False).text
+    return experience.shown(replace(KUHN_TURN, text=text), seed, count, chat=False).text
 
 
 def entry(text, seed=1, played="play bet", payoff=0):
-    return Entry(game=KUHN.game, text=text, seeds=(seed,), played=played, payoff=payoff)
+    return Entry(game=KUHN_TURN.game, text=text, seeds=(seed,), played=played, payoff=payoff)
 
 
 def test_equal_turns_are_shown_as_one_with_their_mean_return_in_other_deals():
@@ -76,9 +76,9 @@ def test_a_runs_turns_come_with_their_own_seats_returns(past):
                 returns.setdefault((turn.observation, turn.move), []).append(
                     match.returns[turn.seat]
                 )
-    text = parse_spec(f"openai:m,experience={past}").settings.with_experience(KUHN, -1).text
-    for move in KUHN.legal_moves:
-        own = returns[KUHN.text, move]
+    text = parse_spec(f"openai:m,experience={past}").settings.with_experience(KUHN_TURN, -1).text
+    for move in KUHN_TURN.legal_moves:
+        own = returns[KUHN_TURN.text, move]
         assert f"play {move}. Its return was {sum(own) / len(own):+z.3g}, " in text
 
 
@@ -156,7 +156,7 @@ def test_an_evolution_gives_its_insights_and_can_itself_have_experience(server, 
     settings = parse_spec(f"openai:m,experience={tmp_path}/a,experience_count=50").settings
     assert len(seeds) > 1
     for seed in {-1}.union(*seeds.values()):
-        found = re.findall("Insight: (.*)", settings.with_experience(KUHN, seed).text)
+        found = re.findall("Insight: (.*)", settings.with_experience(KUHN_TURN, seed).text)
         assert set(found) == {text for text, sources in seeds.items() if seed not in sources}
     # Insights that were carried in come from deals which this run does not know.
     more = {"opponent": "random", "memory_from": tmp_path / "a", "seed": 1}
@@ -173,10 +173,10 @@ def test_training_shows_it_and_a_checkpoint_keeps_it(server, tiny_model, past, t
         "warm_start_agent": "nash", "warm_start_updates": 1, "warm_start_turns": 2, "whitening": 0,
     }  # fmt: skip
     with pytest.raises(InputError, match="set another seed"):
-        selfplay.train("kuhn", tmp_path / "run", **keys, seed=7)
+        selfplay.train(KUHN, tmp_path / "run", **keys, seed=7)
     with pytest.raises(InputError, match="a panel cannot be trained"):
-        selfplay.train("kuhn", tmp_path / "run", model=rival)
-    selfplay.train("kuhn", tmp_path / "run", **keys)
+        selfplay.train(KUHN, tmp_path / "run", model=rival)
+    selfplay.train(KUHN, tmp_path / "run", **keys)
     matches = export(tmp_path / "run")
     own = [t for m in matches for t in m["turns"] if re.match("policy|step", m["seats"][t["seat"]])]
     assert {turn["prompt"].count("A player saw") for turn in own} == {1}

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from arena.reports.names import short_names
 from arena.reports.run_groups import INCIDENTAL_SETTINGS, Spread, group_runs
 from selfplay.recipe_files import load_recipe
+from tests.support import KUHN
 
 
 def test_short_names_keep_what_differs():
@@ -51,5 +52,5 @@ def test_groups_are_named_by_the_settings_that_differ():
 
 
 def test_settings_that_only_fit_a_machine_make_no_other_group():
-    recipe = load_recipe("kuhn", {})
+    recipe = load_recipe(KUHN, {})
     assert recipe.model_dump().keys() - recipe.identity().keys() <= INCIDENTAL_SETTINGS

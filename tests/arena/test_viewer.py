@@ -18,7 +18,7 @@ from arena.engine.referee import Limits
 from arena.store import RunWriter
 from arena.viewer.markup import short_labels
 from tests.arena.browser import choose, first_match, see, serving, settle, visit
-from tests.support import Bot, cli, free_port, self_play
+from tests.support import KUHN, Bot, cli, free_port, self_play
 
 HOSTILE = "<img src=/leak1> ![a](/leak2) **bold** :red[x]"
 _PAGES = ("", "matches", "replay", "losses", "training")
@@ -61,7 +61,7 @@ def write_evolution(folder):
 def runs(browser, tiny_model, tmp_path_factory):
     root = tmp_path_factory.mktemp("runs")
     sizes = {"steps": 2, "matches_per_step": 32, "evaluation_deals": 5, "checkpoint_every": 1}
-    selfplay.train("kuhn", root / "trained", model=tiny_model, **sizes)
+    selfplay.train(KUHN, root / "trained", model=tiny_model, **sizes)
     with RunWriter(root / "trained") as run:
         run.save_settings({"taught_by": ["the solver nash", HOSTILE]})
     players = {"thinker": Bot(thinker), "minimax": "minimax", "random": "random"}

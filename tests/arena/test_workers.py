@@ -15,7 +15,7 @@ from arena.cluster.placement import Placement
 from tests import coachable_model
 from tests.mock_server import legal_move
 from tests.selfplay.test_evolution import SMALL
-from tests.support import TAKE_AWAY, cli, export, first_decision
+from tests.support import KUHN, TAKE_AWAY, TINY_HANABI, cli, export, first_decision
 
 QUICK = {"steps": 3, "matches_per_step": 64, "evaluation_deals": 8, "learning_rate": 3e-3}
 
@@ -108,7 +108,7 @@ def test_bad_input(tmp_path, more, cause):
 
 def test_play_that_overlaps_learning_is_bounded_and_still_learns(tiny_model, tmp_path):
     job = {**QUICK, "steps": 12, "matches_per_step": 256, "checkpoint_every": 6}
-    selfplay.train("tiny_hanabi", tmp_path, model=tiny_model, workers=2, max_staleness=2, **job)
+    selfplay.train(TINY_HANABI, tmp_path, model=tiny_model, workers=2, max_staleness=2, **job)
     with arena.open_run(tmp_path) as run:
         metrics = run.metrics()
     assert [metrics["staleness"].get(step, 0) for step in range(1, 13)] == [0, 1, 2, 2, 2, 2] * 2
@@ -117,7 +117,7 @@ def test_play_that_overlaps_learning_is_bounded_and_still_learns(tiny_model, tmp
 
 def test_a_checkpoint_and_its_base_need_no_shared_folder(tiny_model, tmp_path, monkeypatch):
     base = shutil.copytree(tiny_model, tmp_path / "mine/base")
-    selfplay.train("kuhn", tmp_path / "mine/run", model=str(base), **QUICK)
+    selfplay.train(KUHN, tmp_path / "mine/run", model=str(base), **QUICK)
     spec = parse_spec(f"hf:{tmp_path}/mine/run,device=cpu")
     expected = agents.make(f"hf:{tmp_path}/mine/run,device=cpu").act([first_decision("kuhn_poker")])
     connect(Placement(), actors=1)

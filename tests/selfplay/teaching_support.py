@@ -12,6 +12,7 @@ from arena.records import Turn
 from selfplay import Trajectory
 from selfplay.objectives.experience import Experience
 from selfplay.objectives.segments import Scores
+from tests.support import KUHN
 
 QUICK = {"steps": 2, "matches_per_step": 16, "checkpoint_every": 1, "evaluation_deals": 2}
 PLAYED = {"a": 0.8, "b": 0.2}
@@ -50,10 +51,10 @@ def same_after_a_stop(folder, **keys):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        selfplay.train("kuhn", folder / "stopped", progress=stop, **QUICK | keys)
+        selfplay.train(KUHN, folder / "stopped", progress=stop, **QUICK | keys)
     weights = set()
     for name in ("stopped", "unbroken"):
-        selfplay.train("kuhn", folder / name, **QUICK | keys)
+        selfplay.train(KUHN, folder / name, **QUICK | keys)
         files = sorted((folder / name / "final").rglob("*.safetensors"))
         weights.add(b"".join(file.read_bytes() for file in files))
     assert len(weights) == 1

@@ -8,7 +8,7 @@ import torch
 
 import games
 import selfplay
-from tests.support import export
+from tests.support import KUHN, export
 
 SHORT = {
     "steps": 4,
@@ -26,7 +26,7 @@ def train(model, out, stop_after=None, **settings):
         if step == stop_after:
             raise KeyboardInterrupt
 
-    selfplay.train("kuhn", out, model=model, progress=progress, **SHORT, **settings)
+    selfplay.train(KUHN, out, model=model, progress=progress, **SHORT, **settings)
     return (out / "final/adapter_model.safetensors").read_bytes(), export(out)
 
 

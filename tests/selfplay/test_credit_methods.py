@@ -32,7 +32,7 @@ from selfplay.rollouts.samplers import FreshDeals, StepPlan
 from selfplay.rollouts.sampling import StepSampling
 from selfplay.rollouts.step_size import StepSize
 from selfplay.rollouts.table import SAMPLERS, find_sampler
-from tests.support import Bot, first_decision
+from tests.support import KUHN, KUHN_REPLY, Bot, first_decision
 
 SEATS = ("policy", "policy")
 KING_FIRST, JACK_FIRST = (
@@ -223,7 +223,7 @@ def test_sead_favours_the_opponent_that_is_beaten_half_of_the_time():
 
 
 def test_a_refused_reply_is_retried_until_a_step_and_trained_as_a_turn():
-    deals = Deals(load_recipe("kuhn_reply", {"retry_steps": 2}), 0)
+    deals = Deals(load_recipe(KUHN_REPLY, {"retry_steps": 2}), 0)
     assert [deals.plan(step).retries for step in (1, 2, 3)] == [1, 1, 0]
     replies = [Reply(text=text, tokens=(1,)) for text in ("what?", "bet", "fold")]
     match = play(hand(), *replies, limits=Limits(retries=1))
@@ -342,7 +342,7 @@ def test_joined_samplers_all_act():
 )
 def test_a_mistake_in_a_samplers_plan_or_rounds_is_named(method, body, cause):
     sampler = type("Mine", (FreshDeals,), {method: body, "__module__": __name__})()
-    deals = Deals(load_recipe("kuhn", {}), 0)
+    deals = Deals(load_recipe(KUHN, {}), 0)
     play_round = partial(play_in_order, agents={"policy": Bot()})
     with pytest.raises(Stopped, match=f"Mine.{method} .*{cause}"):
         StepSampling(sampler, deals, deals.plan(1), 1, Random(0)).play(play_round)

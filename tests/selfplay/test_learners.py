@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 
 import arena
 import selfplay
-from tests.support import SELFPLAY, flags, wait_until
+from tests.support import KUHN, SELFPLAY, flags, wait_until
 
 JOB = {
     "steps": 3,
@@ -70,9 +70,9 @@ def watched(request, tiny_model, tmp_path_factory):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(search_path), "ADDRESSES": str(asked)}
     recipe = flags("set", *(f"{key}={value}" for key, value in (JOB | job).items()))
     placement = ["--workers=2", "--learners=2", f"--worker-gpus={int(request.param == 'cuda')}"]
-    command, sockets = [SELFPLAY, "train", "kuhn", *recipe, *placement, "--out", "two"], []
+    command, sockets = [SELFPLAY, "train", KUHN, *recipe, *placement, "--out", "two"], []
     with pytest.raises(InterruptedError):
-        selfplay.train("kuhn", folder / "two", progress=interrupt, **JOB, **job)
+        selfplay.train(KUHN, folder / "two", progress=interrupt, **JOB, **job)
     with psutil.Popen(command, cwd=folder, env=environment) as process:
         wait_until((folder / "two/checkpoints/step-1").exists, process, seconds=400)
         family = process.children(recursive=True)
@@ -81,7 +81,7 @@ def watched(request, tiny_model, tmp_path_factory):
                 sockets += each.net_connections()
     assert process.returncode == 0
     assert not psutil.wait_procs(family, timeout=60)[1]
-    selfplay.train("kuhn", folder / "one", **JOB, **job)
+    selfplay.train(KUHN, folder / "one", **JOB, **job)
     return SimpleNamespace(folder=folder, sockets=sockets, asked=asked, job=job)
 
 
@@ -106,7 +106,7 @@ def test_two_learners_make_the_update_of_one(watched):
 def test_one_learner_goes_on_from_the_checkpoint_of_two(watched, tmp_path):
     two = watched.folder / "two"
     run = shutil.copytree(two, tmp_path / "run", ignore=shutil.ignore_patterns("final", "step-3"))
-    selfplay.train("kuhn", run, **JOB, **watched.job)
+    selfplay.train(KUHN, run, **JOB, **watched.job)
     last_move = (weights(two / "final") - weights(two / "checkpoints/step-2")).norm()
     assert (weights(run / "final") - weights(two / "final")).norm() < 1e-2 * last_move
 

@@ -13,7 +13,7 @@ from selfplay.learning.policy import Policy
 from selfplay.learning.rescoring import Rescorer
 from selfplay.objectives.segments import ChosenSegment, WrittenSegment
 from tests.agents.test_local_models import DEVICES
-from tests.support import Bot, export, save_tiny_model, self_play
+from tests.support import KUHN_REPLY, TINY_HANABI, Bot, export, save_tiny_model, self_play
 
 QUICK = {
     "steps": 10,
@@ -49,7 +49,7 @@ def curve(run, name):
 def test_in_choose_mode(tiny_model, tmp_path, monkeypatch, method, sign):
     flip(monkeypatch, sign)
     selfplay.train(
-        "tiny_hanabi", tmp_path, **{**QUICK, "model": tiny_model, "group_size": 4, **method}
+        TINY_HANABI, tmp_path, **{**QUICK, "model": tiny_model, "group_size": 4, **method}
     )
     before, after = curve(tmp_path, "evaluation return/itself")
     assert (after - before > 0.7) == (sign == 1)
@@ -70,9 +70,7 @@ def writer(tiny_model, tmp_path_factory):
         "decay": "none",
         "warmup_updates": 50,
     }
-    final = selfplay.train(
-        "kuhn_reply", folder / "run", **{**REPLY, "model": tiny_model, **lessons}
-    )
+    final = selfplay.train(KUHN_REPLY, folder / "run", **{**REPLY, "model": tiny_model, **lessons})
     assert final["invalid rate"] < 0.25
     return str(folder / "run/final")
 
@@ -99,7 +97,7 @@ REPLY = {
 def test_in_reply_mode(writer, tmp_path, monkeypatch, method, sign):
     flip(monkeypatch, sign)
     selfplay.train(
-        "kuhn_reply",
+        KUHN_REPLY,
         tmp_path,
         **{**REPLY, "model": writer, "stored_matches": 32, "steps": 12, **method},
     )
@@ -184,6 +182,6 @@ def test_in_bfloat16(tiny_model, tmp_path, device, lora_rank):
         "lora_rank": lora_rank,
         "learning_rate": 1e-3,
     }
-    selfplay.train("tiny_hanabi", tmp_path, **{**QUICK, "model": tiny_model, **settings})
+    selfplay.train(TINY_HANABI, tmp_path, **{**QUICK, "model": tiny_model, **settings})
     before, after = curve(tmp_path, "evaluation return/itself")
     assert after > before + 0.7

@@ -11,7 +11,7 @@ from games import InputError, Stopped
 from selfplay.estimators.trajectories import trajectories
 from selfplay.recipe import Recipe
 from selfplay.recipe_files import load_recipe
-from tests.support import ROOT, cli, export
+from tests.support import KUHN, ROOT, TINY_HANABI, cli, export
 
 QUICK = {"steps": 4, "matches_per_step": 64, "checkpoint_every": 2, "evaluation_deals": 4}
 REWARD = f"py:{ROOT}/examples/reward.py:TurnCost"
@@ -30,7 +30,7 @@ def stop_at(last):
 
 def test_a_reward_shapes_advantages_and_no_result(tiny_model, tmp_path):
     job = {**QUICK, "model": tiny_model, "estimator": "none", "reward": REWARD, "turn_cost": 0.25}
-    selfplay.train("kuhn", tmp_path, **job)
+    selfplay.train(KUHN, tmp_path, **job)
     with arena.open_run(tmp_path) as run:
         assert run.settings()["turn_cost"] == 0.25
         for match_id, advantages in run.artefacts("advantages")[1].items():
@@ -43,7 +43,7 @@ def test_a_reward_shapes_advantages_and_no_result(tiny_model, tmp_path):
 def test_an_objective_that_compares_segments_learns(tiny_model, tmp_path):
     job = {**QUICK, "steps": 10, "checkpoint_every": 10, "evaluation_deals": 200, "group_size": 4}
     job |= {"model": tiny_model, "objective": OBJECTIVE, "learning_rate": 3e-3}
-    selfplay.train("tiny_hanabi", tmp_path, **job)
+    selfplay.train(TINY_HANABI, tmp_path, **job)
     with arena.open_run(tmp_path) as run:
         before, after = run.metrics()["evaluation return/itself"].values()
     assert after > before + 0.7
@@ -76,7 +76,7 @@ class Branches(Sampler):
         return [last[0].branch(1, rollout) for rollout in range(8)] if last else fresh
 """)
     job = {**QUICK, "steps": 2, "games": "pig,target=20", "model": tiny_model}
-    selfplay.train("kuhn", tmp_path / "run", **job, sampler=f"py:{tmp_path}/mine.py:Branches")
+    selfplay.train(KUHN, tmp_path / "run", **job, sampler=f"py:{tmp_path}/mine.py:Branches")
     with arena.open_run(tmp_path / "run") as run:
         trained = [match for match in run.matches() if match.seats[0] == "policy"]
     assert [len(match.prefix) for match in trained if match.prefix] == [1] * 8
@@ -103,7 +103,7 @@ def test_a_mistake_in_a_part_is_named(tiny_model, tmp_path, kind, body, error, c
     (tmp_path / "mine.py").write_text(f"import selfplay\nclass Mine(selfplay.{kind}):\n    {body}")
     keys = {kind.lower(): f"py:{tmp_path}/mine.py:Mine"} | ({"rat": 2} if "rate" in body else {})
     with pytest.raises(error, match=cause):
-        selfplay.train("kuhn", tmp_path / "run", model=tiny_model, **QUICK, **keys)
+        selfplay.train(KUHN, tmp_path / "run", model=tiny_model, **QUICK, **keys)
 
 
 def test_a_state_that_is_not_plain_data_costs_no_checkpoint(tiny_model, tmp_path, caplog):
@@ -114,23 +114,23 @@ def count(batch, recipe, memory):
     return [played.payoff for played in batch]
 """)
     job = {**QUICK, "model": tiny_model, "estimator": f"py:{tmp_path}/mine.py:count", "steps": 2}
-    selfplay.train("kuhn", tmp_path / "run", **job)
+    selfplay.train(KUHN, tmp_path / "run", **job)
     assert "cannot be continued" in caplog.text
     with pytest.raises(InputError, match="plain lists"):
-        selfplay.train("kuhn", tmp_path / "run", **job | {"steps": 3})
+        selfplay.train(KUHN, tmp_path / "run", **job | {"steps": 3})
     assert (tmp_path / "run/checkpoints/step-2").is_dir()
 
 
 def test_a_step_without_losses_changes_no_weight(tiny_model, tmp_path):
     job = {**QUICK, "model": tiny_model, "objective": OBJECTIVE}  # A group of one has no pair.
-    selfplay.train("kuhn", tmp_path, **job)
+    selfplay.train(KUHN, tmp_path, **job)
     start = tmp_path / "checkpoints/step-0/adapter_model.safetensors"
     assert (tmp_path / WEIGHTS).read_bytes() == start.read_bytes()
 
 
 def test_a_part_must_be_of_its_kind():
     with pytest.raises(InputError, match=r"subclass of selfplay\.Sampler"):
-        load_recipe("kuhn", {"sampler": REWARD})
+        load_recipe(KUHN, {"sampler": REWARD})
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_a_part_must_be_of_its_kind():
     ],
 )
 def test_a_key_without_effect_gets_a_warning(caplog, keys, warning):
-    recipe = load_recipe("kuhn", keys)
+    recipe = load_recipe(KUHN, keys)
     assert all(getattr(recipe, key) == value for key, value in keys.items())
     assert [warning in message for message in caplog.messages] == ([True] if warning else [])
 
@@ -169,12 +169,10 @@ def test_every_released_key_keeps_its_meaning_by_default():
 
 def test_more_steps_extend_a_finished_run(tiny_model, tmp_path, caplog):
     job, steps = {**QUICK, "model": tiny_model, "steps": 3}, []
-    selfplay.train("kuhn", tmp_path, **job)
+    selfplay.train(KUHN, tmp_path, **job)
     before, weights = export(tmp_path), (tmp_path / WEIGHTS).read_bytes()
     with caplog.at_level(logging.WARNING):
-        selfplay.train(
-            "kuhn", tmp_path, progress=lambda s, *_: steps.append(s), **job | {"steps": 6}
-        )
+        selfplay.train(KUHN, tmp_path, progress=lambda s, *_: steps.append(s), **job | {"steps": 6})
     assert steps == [4, 5, 6]
     assert "from 3 to 6 steps" in caplog.text
     assert "the learning rate goes from 3.3e-05 to 0.00015" in caplog.text
@@ -182,7 +180,7 @@ def test_more_steps_extend_a_finished_run(tiny_model, tmp_path, caplog):
     assert all(match in export(tmp_path) for match in before)
     assert (tmp_path / WEIGHTS).read_bytes() != weights
     with pytest.raises(InputError, match="steps = 6, not 3"):
-        selfplay.train("kuhn", tmp_path, **job)
+        selfplay.train(KUHN, tmp_path, **job)
 
 
 @pytest.mark.parametrize(
@@ -210,7 +208,7 @@ def test_training_goes_on_from_a_run_in_another_game(tiny_model, tmp_path, first
 
 
 def test_adapters_by_role_go_on_only_in_their_roles(tiny_model, tmp_path):
-    selfplay.train("kuhn", tmp_path / "a", **QUICK, model=tiny_model, adapter_per_role=True)
+    selfplay.train(KUHN, tmp_path / "a", **QUICK, model=tiny_model, adapter_per_role=True)
     keys = [
         "--set",
         f"model={tmp_path}/a",
@@ -219,5 +217,5 @@ def test_adapters_by_role_go_on_only_in_their_roles(tiny_model, tmp_path):
         "--out",
         tmp_path / "b",
     ]
-    result = cli("train", "kuhn", "--game", "tic_tac_toe", *keys, command="selfplay")
+    result = cli("train", KUHN, "--game", "tic_tac_toe", *keys, command="selfplay")
     assert (result.exit_code, "role-N" in result.stderr) == (2, True)

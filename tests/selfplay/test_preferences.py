@@ -17,7 +17,7 @@ from selfplay.estimators.trajectories import POLICY, trajectories
 from selfplay.objectives.pairs import pairs_in
 from selfplay.objectives.preferences import Dmpo, Dpo, Kto, Sdpo
 from tests.selfplay.teaching_support import QUICK, experience_of, rollout, same_after_a_stop, total
-from tests.support import ALWAYS_BET, KING_ONLY, Bot, cli
+from tests.support import ALWAYS_BET, KING_ONLY, KUHN, Bot, cli
 
 # The policy gives a and b 0.8 and 0.2, and the reference 0.5 each.
 A, B = math.log(1.6), math.log(0.4)
@@ -127,7 +127,7 @@ def test_a_branch_is_not_paired_with_a_match_that_got_there_with_other_cards():
 @pytest.mark.parametrize("sampler", ["random_branches", "late_branches", "entropy_branches"])
 def test_branches_give_pairs_without_groups(tiny_model, tmp_path, sampler):
     job = {**QUICK, "steps": 1, "model": tiny_model, "objective": "dpo", "sampler": sampler}
-    metrics = selfplay.train("kuhn", tmp_path, **job)
+    metrics = selfplay.train(KUHN, tmp_path, **job)
     assert min(metrics["pairs"], metrics["gradient norm"]) > 0
 
 
@@ -138,7 +138,7 @@ def test_a_run_without_pairs_stops_at_once_and_says_why(tiny_model, tmp_path):
     # An untrained model's first reply is invalid, so every rollout is the same forfeit.
     job = {**QUICK, "model": tiny_model, "objective": "kto", "group_size": 2, "mode": "reply"}
     with pytest.raises(Stopped, match=r"first step has no pair.*had the same return"):
-        selfplay.train("kuhn", tmp_path / "forfeits", **job | {"max_tokens": 1})
+        selfplay.train(KUHN, tmp_path / "forfeits", **job | {"max_tokens": 1})
 
 
 @pytest.mark.parametrize(
@@ -152,7 +152,7 @@ def test_a_run_without_pairs_stops_at_once_and_says_why(tiny_model, tmp_path):
 def test_a_stored_run_without_pairs_is_refused_before_anything_begins(tmp_path, agents, game, why):
     arena.tournament("kuhn_poker", agents, tmp_path / "stored", deals=5)
     sets = ["--set", "objective=dpo", "--set", f"offline={tmp_path / 'stored'}", "--game", game]
-    result = cli("train", "kuhn", *sets, "--out", tmp_path / "run", command="selfplay")
+    result = cli("train", KUHN, *sets, "--out", tmp_path / "run", command="selfplay")
     assert (result.exit_code, why in result.stderr) == (2, True), result.stderr
     assert not (tmp_path / "run").exists()
 

@@ -26,8 +26,8 @@ from selfplay.objectives.policy_gradient import Reinforce
 from selfplay.objectives.segments import Scores
 from tests.agents.test_generation import plain_scores, tokens_read
 from tests.agents.test_local_prompts import DROPS_THINKING, PLAIN
-from tests.agents.test_reason_mode import KUHN, plain_choice, script
-from tests.support import cli, export, flags, self_play
+from tests.agents.test_reason_mode import KUHN_TURN, plain_choice, script
+from tests.support import KUHN, cli, export, flags, self_play
 
 OPENS_AND_DROPS_THINKING = DROPS_THINKING.replace("assistant\n{%", "assistant\n<think>\n{%")
 SMALL = {"matches_per_step": 4, "evaluation_deals": 1, "max_tokens": 3, "device": "cpu"}
@@ -67,7 +67,7 @@ def test_the_gradient_is_that_of_the_thought_and_of_the_choice(tiny_model):
     prompt = policy.model.prompt_tokens(reply.prompt, 0)
     thought = gradient(policy, plain_scores(policy.model.network, prompt, reply.tokens)[0].sum())
     odds = plain_choice(policy, reply.prompt, reply.tokens)
-    choice = gradient(policy, odds[KUHN.legal_moves.index(reply.move)])
+    choice = gradient(policy, odds[KUHN_TURN.legal_moves.index(reply.move)])
     assert min(thought.abs().max(), choice.abs().max()) > 0.01
     expected = (thought + choice) / len(experience.segments)
     assert torch.allclose(policy_gradient(policy, experience), expected, atol=1e-4)
@@ -91,7 +91,7 @@ def test_notes_are_trained_with_their_reply_and_are_only_read_at_the_next_turn(
 
 def test_a_warm_start_teaches_the_format_with_its_place_for_notes(tiny_model):
     policy = trained_policy(tiny_model, mode="reply", answer="json", history="notes")
-    example = next(examples_in(self_play("kuhn_poker")[0], KUHN.rules))
+    example = next(examples_in(self_play("kuhn_poker")[0], KUHN_TURN.rules))
     taught = policy.model.template.decode(as_own_reply(policy, example).tokens)
     assert taught == f'{{"notes": "", "move": "{example.turn.move}"}}'
 
@@ -194,7 +194,7 @@ def test_training_plays_with_the_prompt_keys_and_its_checkpoint_remembers_them(
     keys = {"model": tiny_model, "mode": mode, "steps": 1, "objective": "reinforce"}
     keys |= {"baselines": "random"} | warm_start | prompting | SMALL
     settings = flags("set", *(f"{key}={value}" for key, value in keys.items()))
-    command = ["train", "kuhn", "--out", run, *settings]
+    command = ["train", KUHN, "--out", run, *settings]
     assert cli(*command, command="selfplay").exit_code == 0
     given = parse_spec(f"hf:{tiny_model}", {"mode": mode, "max_tokens": 3, **prompting}).identity()
 
@@ -220,13 +220,13 @@ def test_training_plays_with_the_prompt_keys_and_its_checkpoint_remembers_them(
 )
 def test_prompt_keys_that_cannot_work_are_refused_before_a_model_loads(tmp_path, keys, complaint):
     with pytest.raises(InputError, match=complaint):
-        selfplay.train("kuhn", tmp_path / "run", model="./no-such-model", **keys)
+        selfplay.train(KUHN, tmp_path / "run", model="./no-such-model", **keys)
     assert not (tmp_path / "run").exists()
 
 
 def test_training_in_choose_mode_warns_that_it_is_mute_before_a_model_loads(tmp_path, caplog):
     with pytest.raises(InputError, match="no-such-model"):
-        selfplay.train("kuhn", tmp_path, model="./no-such-model", games="avalon")
+        selfplay.train(KUHN, tmp_path, model="./no-such-model", games="avalon")
     assert caplog.text.count("choose mode is mute") == 1
 
 

@@ -12,7 +12,7 @@ import arena
 import selfplay
 from arena.reports.run_groups import group_runs
 from selfplay.evaluation import trackers
-from tests.support import ROOT, cli, flags
+from tests.support import KUHN, ROOT, cli, flags
 
 SMALL = {
     "model": str(ROOT / "tests/stored/format-1/model"), "steps": 1, "matches_per_step": 8,
@@ -22,7 +22,7 @@ SMALL = {
 
 def train(*arguments):
     settings = flags("set", *(f"{key}={value}" for key, value in SMALL.items()))
-    return cli("train", "kuhn", *settings, *arguments, command="selfplay")
+    return cli("train", KUHN, *settings, *arguments, command="selfplay")
 
 
 def contents(folder):
@@ -38,7 +38,7 @@ def seeds(tmp_path_factory):
 
 
 def test_each_seed_is_the_run_that_it_would_be_alone(seeds, tmp_path):
-    selfplay.train("kuhn", tmp_path, seed=5, **SMALL)
+    selfplay.train(KUHN, tmp_path, seed=5, **SMALL)
     (first, first_metrics), (second, metrics) = (contents(seeds / f"seed-{n}") for n in (3, 5))
     assert (second, metrics) == contents(tmp_path)
     assert first_metrics["loss"] != metrics["loss"]
@@ -94,7 +94,7 @@ def run(seeds, tmp_path, monkeypatch):
 
 
 def tracked(run, name, steps):
-    selfplay.train("kuhn", run, seed=3, track=name, **SMALL | {"steps": steps})
+    selfplay.train(KUHN, run, seed=3, track=name, **SMALL | {"steps": steps})
     return contents(run)[1]
 
 

@@ -12,7 +12,7 @@ from games import InputError
 from selfplay.recipe_files import load_recipe, recipes
 from selfplay.stored_recipe import stored_recipe
 from tests.released_runs import TRAININGS
-from tests.support import ROOT, cli
+from tests.support import KUHN, ROOT, cli
 
 
 @pytest.fixture(autouse=True)
@@ -51,7 +51,7 @@ def test_whatever_names_code_a_file_or_a_server_waits_for_trust(server):
         "baselines": ["random", f"mcts:1={code}"], "opponents": {server.spec(): 1},
         "prompt": "secret.txt", "warm_start": "nash", "rollout_url": [address], "own_key": "file",
     }  # fmt: skip
-    store(load_recipe("kuhn", {}), **risky)
+    store(load_recipe(KUHN, {}), **risky)
     for key in risky:
         with pytest.raises(InputError, match=f"add --trust-all or --trust {key}$"):
             stored_recipe("run", {}, risky.keys() - {key})
@@ -61,7 +61,7 @@ def test_whatever_names_code_a_file_or_a_server_waits_for_trust(server):
 def test_what_a_run_lacks_is_named():
     with pytest.raises(InputError, match="holds no run"):
         stored_recipe("run", {})
-    store(load_recipe("kuhn", {}), experience={"digest": "0"})
+    store(load_recipe(KUHN, {}), experience={"digest": "0"})
     with pytest.raises(InputError, match="--set experience=RUN"):
         stored_recipe("run", {}, True)
 
@@ -85,11 +85,11 @@ def test_a_stopped_seed_and_one_that_has_not_begun_continue_without_the_recipe()
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        selfplay.train("kuhn", "run/seed-1", progress=stop, seed=1, **small)
+        selfplay.train(KUHN, "run/seed-1", progress=stop, seed=1, **small)
     assert "continue them with --seeds" in go_on().stderr
     assert "--trust model" in go_on("--seeds", "1,2").stderr
     assert go_on("--seeds", "1,2", "--trust", "model").exit_code == 0
-    selfplay.train("kuhn", "whole", seed=2, **small)
+    selfplay.train(KUHN, "whole", seed=2, **small)
     assert contents("run/seed-2") == contents("whole")
     assert list(contents("run/seed-1")[1]["loss"]) == [1, 2]
 

@@ -35,7 +35,7 @@ from selfplay.teaching.other_agents import checked_teacher, load_teacher
 from selfplay.teaching.teacher import shown_to
 from selfplay.teaching.told_anchor import ToldAnchor
 from tests.selfplay.teaching_support import QUICK, experience_of, rollout, same_after_a_stop, total
-from tests.support import Bot, cli, flags, self_play
+from tests.support import KUHN, Bot, cli, flags, self_play
 
 # The student gives a and b 0.8 and 0.2, and the teacher 0.5 each.
 REVERSE = 0.8 * math.log(1.6) + 0.2 * math.log(0.4)
@@ -219,7 +219,7 @@ def test_distilling_nash_learns_and_is_never_reported_as_self_play(tiny_model, t
     assert "taught by the solver nash" in cli("leaderboard", out).stdout
     assert after < 0.1 < 0.3 < before
     selfplay.merge([out, out / "checkpoints/step-0"], tmp_path / "merged")
-    selfplay.train("kuhn", tmp_path / "next", **QUICK, model=str(tmp_path / "merged"))
+    selfplay.train(KUHN, tmp_path / "next", **QUICK, model=str(tmp_path / "merged"))
     for run in (out, tmp_path / "next"):
         assert json.loads((run / "settings.json").read_text())["taught_by"] == ["the solver nash"]
 
@@ -248,13 +248,13 @@ def test_stored_prefixes_favour_early_turns_and_seat_the_policy_to_move(tiny_mod
     job = {**QUICK, "model": tiny_model, "sampler": "stored_prefixes", "prefix_run": stored}
     job |= {"games": "tic_tac_toe", "steps": 1, "matches_per_step": 4, "baselines": []}
     with pytest.raises(InputError, match="needs objective=distil"):
-        selfplay.train("kuhn", tmp_path / "run", **job)
+        selfplay.train(KUHN, tmp_path / "run", **job)
     job |= {"objective": "distil", "teacher": "minimax"}
     with pytest.raises(InputError, match="needs history=none"):
-        selfplay.train("kuhn", tmp_path, **job, history="chat")
+        selfplay.train(KUHN, tmp_path, **job, history="chat")
     with pytest.raises(InputError, match="no finished match of connect_four"):
-        selfplay.train("kuhn", tmp_path, **job | {"games": "connect_four", "teacher": "random"})
-    selfplay.train("kuhn", tmp_path / "run", **job)
+        selfplay.train(KUHN, tmp_path, **job | {"games": "connect_four", "teacher": "random"})
+    selfplay.train(KUHN, tmp_path / "run", **job)
     with arena.open_run(tmp_path / "run") as run:
         assert any(match.prefix for match in run.matches())
         assert "(with the solver a, the solver b)" in run.settings()["taught_by"][1]
@@ -274,7 +274,7 @@ def test_stored_prefixes_favour_early_turns_and_seat_the_policy_to_move(tiny_mod
 )
 def test_a_teacher_that_cannot_teach_is_refused(tiny_model, tmp_path, keys, why):
     with pytest.raises(InputError, match=why):
-        selfplay.train("kuhn", tmp_path, **{"model": tiny_model, "objective": "distil"} | keys)
+        selfplay.train(KUHN, tmp_path, **{"model": tiny_model, "objective": "distil"} | keys)
     assert not (tmp_path / "settings.json").exists()
 
 
@@ -288,5 +288,5 @@ def test_another_tokenizer_can_teach_moves_but_not_tokens(tiny_model, tmp_path):
     job = {**QUICK, "steps": 1, "model": tiny_model}
     job |= {"objective": "distil", "teacher": f"hf:{other}"}
     with pytest.raises(InputError, match="has another tokenizer"):
-        selfplay.train("kuhn", tmp_path / "run", mode="reply", **job)
-    assert abs(selfplay.train("kuhn", tmp_path / "run", **job)["teacher kl"]) < 1e-4
+        selfplay.train(KUHN, tmp_path / "run", mode="reply", **job)
+    assert abs(selfplay.train(KUHN, tmp_path / "run", **job)["teacher kl"]) < 1e-4

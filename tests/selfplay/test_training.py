@@ -16,7 +16,7 @@ import selfplay
 from selfplay.estimators.trajectories import trajectories
 from selfplay.objectives.mirror import Mirror
 from tests.agents.test_local_models import DEVICES
-from tests.support import SELFPLAY, cli, export, first_decision, flags, wait_until
+from tests.support import KUHN, SELFPLAY, cli, export, first_decision, flags, wait_until
 
 QUICK = {
     "steps": 6,
@@ -56,7 +56,7 @@ def assert_a_kill_changes_nothing(command, tmp_path):
 @pytest.fixture(scope="module")
 def trained(tiny_model, tmp_path_factory):
     out = tmp_path_factory.mktemp("trained")
-    result = cli("train", "kuhn", "--out", out, *settings(tiny_model), command="selfplay")
+    result = cli("train", KUHN, "--out", out, *settings(tiny_model), command="selfplay")
     assert result.exit_code == 0
     assert all(word in result.stderr for word in ("return/first", "entropy", "exploitability"))
     return out
@@ -65,7 +65,7 @@ def trained(tiny_model, tmp_path_factory):
 @pytest.mark.parametrize("device", DEVICES)
 def test_self_play_lowers_exploitability(tiny_model, tmp_path, device):
     overrides = {**QUICK, "steps": 30, "matches_per_step": 512, "checkpoint_every": 30}
-    final = selfplay.train("kuhn", tmp_path, model=tiny_model, device=device, **overrides)
+    final = selfplay.train(KUHN, tmp_path, model=tiny_model, device=device, **overrides)
     assert final["exploitability"] < 0.2
 
 
@@ -87,7 +87,7 @@ def test_the_run_holds_curves_matches_and_checkpoint_ratings(trained):
 
 def test_the_run_holds_advantages_and_each_checkpoints_strategy(tiny_model, tmp_path):
     plain = {"estimator": "none", "opponents": "random", "steps": 2}
-    selfplay.train("kuhn", tmp_path, model=tiny_model, **{**QUICK, **plain})
+    selfplay.train(KUHN, tmp_path, model=tiny_model, **{**QUICK, **plain})
     with arena.open_run(tmp_path) as run:
         advantages, strategies = (
             run.artefacts("advantages", 2),
@@ -104,7 +104,7 @@ def test_the_run_holds_advantages_and_each_checkpoints_strategy(tiny_model, tmp_
 
 def test_a_past_opponent_keeps_its_own_weights(tiny_model, tmp_path):
     job = {**QUICK, "steps": 3, "checkpoint_every": 9, "opponents": "pool", "stored_matches": 64}
-    selfplay.train("kuhn", tmp_path, model=tiny_model, **job)
+    selfplay.train(KUHN, tmp_path, model=tiny_model, **job)
     policies = {"step-0": set(), "policy": set()}
     for match in export(tmp_path):
         first = match["turns"][0]
@@ -114,7 +114,7 @@ def test_a_past_opponent_keeps_its_own_weights(tiny_model, tmp_path):
 
 
 def test_an_adapter_may_cover_only_the_last_layers(tiny_model, tmp_path):
-    selfplay.train("kuhn", tmp_path, model=tiny_model, **{**QUICK, "steps": 1}, lora_layers=1)
+    selfplay.train(KUHN, tmp_path, model=tiny_model, **{**QUICK, "steps": 1}, lora_layers=1)
     model = peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path / "final")
     adapted = [name for name, _ in model.named_parameters() if "lora_" in name]
     assert {name.split("layers.")[1][0] for name in adapted} == {"1"}
@@ -132,9 +132,7 @@ def test_plain_peft_gives_the_checkpoints_probabilities(trained, tiny_model):
 
 
 def test_a_checkpoint_remembers_its_prompt_settings(tiny_model, tmp_path):
-    selfplay.train(
-        "kuhn", tmp_path, model=tiny_model, **{**QUICK, "steps": 1}, system="Bluff well."
-    )
+    selfplay.train(KUHN, tmp_path, model=tiny_model, **{**QUICK, "steps": 1}, system="Bluff well.")
     assert "Bluff well." in arena.play("kuhn_poker", [f"hf:{tmp_path}", "nash"]).turns[0].prompt
 
 
@@ -153,7 +151,7 @@ def test_a_checkpoint_remembers_its_prompt_settings(tiny_model, tmp_path):
     ids=["mirror", "pool"],
 )
 def test_a_killed_run_resumes_to_the_same_weights(tiny_model, tmp_path, method):
-    command = ["train", "kuhn", *settings(tiny_model, steps=10, **method)]
+    command = ["train", KUHN, *settings(tiny_model, steps=10, **method)]
     killed = assert_a_kill_changes_nothing(command, tmp_path)
     assert len(list(killed.glob("checkpoints/*"))) == method.get("keep_checkpoints", 6)
 
@@ -165,7 +163,7 @@ def test_a_mix_of_games_and_opponents(tiny_model, tmp_path):
         "opponents": ["self", "pool", "random"],
     }
     overrides = {**QUICK, "steps": 3, "stored_matches": 128, "model": tiny_model, **mix}
-    final = selfplay.train("kuhn", tmp_path, **overrides)
+    final = selfplay.train(KUHN, tmp_path, **overrides)
     training = [match for match in export(tmp_path) if "policy" in match["seats"]]
     assert {match["game"] for match in training} == set(mix["games"])
     assert sum(m["game"] == "kuhn_poker" for m in training) / len(training) == pytest.approx(
@@ -189,7 +187,7 @@ def test_a_mix_of_games_and_opponents(tiny_model, tmp_path):
 
 def test_each_role_may_have_its_own_adapter(tiny_model, tmp_path):
     final = selfplay.train(
-        "kuhn", tmp_path / "run", model=tiny_model, adapter_per_role=True, device="cpu", **QUICK
+        KUHN, tmp_path / "run", model=tiny_model, adapter_per_role=True, device="cpu", **QUICK
     )
     whole = arena.exploitability("kuhn_poker", f"hf:{tmp_path}/run,device=cpu")
     assert whole.exploitability == pytest.approx(final["exploitability"], abs=1e-4)
@@ -214,7 +212,7 @@ def test_an_estimator_from_a_file(trained, tiny_model, tmp_path):
     for name, status in (("rae", 0), ("wrong", 1)):
         arguments = settings(tiny_model, estimator=f"py:{tmp_path}/mine.py:{name}")
         assert (
-            cli("train", "kuhn", "--out", tmp_path / name, *arguments, command="selfplay").exit_code
+            cli("train", KUHN, "--out", tmp_path / name, *arguments, command="selfplay").exit_code
             == status
         )
     assert export(tmp_path / "rae") == export(trained)
@@ -223,7 +221,7 @@ def test_an_estimator_from_a_file(trained, tiny_model, tmp_path):
 def test_a_collapsing_policy_gets_a_warning(tiny_model, tmp_path, caplog):
     greedy = {"objective": "reinforce", "entropy_start": 0, "entropy_end": 0, "lora_rank": 0}
     selfplay.train(
-        "kuhn",
+        KUHN,
         tmp_path,
         **{**QUICK, "model": tiny_model, "steps": 15, "learning_rate": 0.02, **greedy},
     )
@@ -247,7 +245,7 @@ def test_a_bad_step_stops_with_advice_and_keeps_the_checkpoint(
             return [selfplay.Loss([segment], mishap) for segment in experience.segments]
         return usual(objective, experience)
 
-    command = ["train", "kuhn", "--out", tmp_path, *settings(tiny_model)]
+    command = ["train", KUHN, "--out", tmp_path, *settings(tiny_model)]
     with monkeypatch.context() as patch:
         patch.setattr(Mirror, "losses", failing)
         result = cli(*command, command="selfplay")
@@ -266,7 +264,7 @@ def test_one_policy_plays_every_role_of_a_game_with_talk(tiny_model, tmp_path):
         "updates_per_step": 1,
     }
     final = selfplay.train(
-        "kuhn",
+        KUHN,
         tmp_path,
         model=tiny_model,
         games="werewolf,players=5",
@@ -280,7 +278,7 @@ def test_one_policy_plays_every_role_of_a_game_with_talk(tiny_model, tmp_path):
 def test_no_solver_takes_part_in_training(trained, tiny_model, tmp_path):
     """Without the equilibrium as a baseline, and with fewer evaluations, nothing changes."""
     arguments = settings(tiny_model, baselines="[]", checkpoint_every=6)
-    assert cli("train", "kuhn", "--out", tmp_path, *arguments, command="selfplay").exit_code == 0
+    assert cli("train", KUHN, "--out", tmp_path, *arguments, command="selfplay").exit_code == 0
     weights = "final/adapter_model.safetensors"
     assert (tmp_path / weights).read_bytes() == (trained / weights).read_bytes()
 
@@ -328,7 +326,7 @@ def test_bad_input(tmp_path, arguments, cause):
 
 def test_a_run_is_continued_only_with_its_own_settings(trained, tiny_model):
     changed = cli(
-        "train", "kuhn", "--out", trained, "--seed", 1, *settings(tiny_model), command="selfplay"
+        "train", KUHN, "--out", trained, "--seed", 1, *settings(tiny_model), command="selfplay"
     )
     tournament = cli("tournament", "--game", "tiny_hanabi", "--agent", "random", "--out", trained)
     assert (changed.exit_code, tournament.exit_code) == (2, 2)

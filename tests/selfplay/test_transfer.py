@@ -11,7 +11,7 @@ from games import InputError
 from selfplay.evaluation.grading import grade
 from selfplay.evaluation.questions import Question, read_questions
 from tests.selfplay.test_learning import QUICK
-from tests.support import cli, first_decision
+from tests.support import TINY_HANABI, cli, first_decision
 
 ROWS = [
     {"question": "Two and two?", "answer": "2 + 2 = <<2+2=4>>4\n#### 4"},
@@ -30,7 +30,7 @@ QUESTIONS = [
 @pytest.fixture(scope="module")
 def run(tiny_model, tmp_path_factory):
     out = tmp_path_factory.mktemp("run")
-    selfplay.train("tiny_hanabi", out, **QUICK, model=tiny_model, held_out="kuhn_poker")
+    selfplay.train(TINY_HANABI, out, **QUICK, model=tiny_model, held_out="kuhn_poker")
     return out
 
 

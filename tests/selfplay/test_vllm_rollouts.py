@@ -11,7 +11,7 @@ from games import InputError, Stopped
 from selfplay.objectives.segments import Segment
 from selfplay.recipe_files import load_recipe
 from selfplay.rollouts.vllm.publishing import Publisher
-from tests.support import cli, free_port, save_tiny_model
+from tests.support import KUHN_REPLY, cli, free_port, save_tiny_model
 from tests.vllm_stand_in import Failure, VllmStandIn
 
 GAP = "largest log-probability gap"
@@ -42,7 +42,7 @@ def train(tiny_model, tmp_path, vllm):
             "max_tokens": 2, "matches_per_step": 6, "stored_matches": 6, "evaluation_deals": 1,
             "learning_rate": 0.02, "decay": "none", "lora_rank": 4, "batch_size": 4,
         }  # fmt: skip
-        selfplay.train("kuhn_reply", tmp_path / "run", **usual | keys)
+        selfplay.train(KUHN_REPLY, tmp_path / "run", **usual | keys)
         with arena.open_run(tmp_path / "run") as opened:
             return opened.metrics()
 
@@ -299,6 +299,6 @@ def test_settings_that_cannot_work_say_what_to_set(assignments, message, tmp_pat
 
 def test_the_addresses_are_no_part_of_a_runs_identity():
     urls = "http://127.0.0.1:1/v1/, http://127.0.0.1:2,http://127.0.0.1:1"
-    served = load_recipe("kuhn_reply", {"rollout_url": urls})
+    served = load_recipe(KUHN_REPLY, {"rollout_url": urls})
     assert served.rollout_url == ("http://127.0.0.1:1", "http://127.0.0.1:2")
-    assert served.identity() == load_recipe("kuhn_reply", {}).identity()
+    assert served.identity() == load_recipe(KUHN_REPLY, {}).identity()
