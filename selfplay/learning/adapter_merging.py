@@ -17,6 +17,7 @@ from arena.store.taught import TAUGHT_BY
 from games import InputError
 from games.errors import unknown
 from selfplay.learning.inherited_teachers import MERGE_FILE, teachers_of
+from selfplay.learning.new_folder import check_unused, new_folder
 
 METHODS = ("cat", "svd", "linear", "ties", "dare_ties")
 _SHARED = ("base", "invocation", "mode", "system", "chat_template", "template_args")
@@ -47,8 +48,7 @@ def merge(
         raise InputError(f"give a finite weight for each of the {len(checkpoints)} checkpoints")
     if not 0 < density <= 1:
         raise InputError(f"density must be above 0 and at most 1, not {density}")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} already exists and is not an empty folder")
+    check_unused(out)
     sources = [LocalModel.of_checkpoint(folder) for folder in checkpoints]
     _check_alike(sources)
     teachers = dict.fromkeys(name for source in sources for name in teachers_of(source.model))
@@ -65,19 +65,20 @@ def merge(
         except ValueError as error:
             raise InputError(f"peft cannot merge these adapters: {error}") from error
     adapted.peft_config["default"].alora_invocation_tokens = list(first.invocation) or None
-    adapted.save_pretrained(out, selected_adapters=["default"], save_embedding_layers=False)
-    (out / "README.md").unlink(missing_ok=True)  # An empty model card.
-    model.tokenizer.save_pretrained(out)
     # Only a whitened adapter's checkpoint names its dtype.
     if is_whitened := any(source.dtype != "auto" for source in sources):
         _log.warning(
             "Warning: a whitened adapter magnifies prompts that it was not whitened for, so this "
             "may play worse than its base model, unless each run named all the games."
         )
-    first.remember(out, with_dtype=is_whitened)
     made = {"checkpoints": list(map(str, checkpoints)), "method": method, "weights": weights}
     record = json.dumps(made | {"density": density, TAUGHT_BY: list(teachers)}, indent=2)
-    (out / MERGE_FILE).write_text(record + "\n", encoding="utf-8")
+    with new_folder(out) as draft:
+        adapted.save_pretrained(draft, selected_adapters=["default"], save_embedding_layers=False)
+        (draft / "README.md").unlink(missing_ok=True)  # An empty model card.
+        model.tokenizer.save_pretrained(draft)
+        first.remember(draft, with_dtype=is_whitened)
+        (draft / MERGE_FILE).write_text(record + "\n", encoding="utf-8")
 
 
 def _check_alike(sources: Sequence[LocalModel]) -> None:

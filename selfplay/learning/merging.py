@@ -1,19 +1,24 @@
 """Writes a checkpoint as one whole model."""
 
+import re
 from pathlib import Path
 
 from agents.local.loading import load_model
 from agents.local.settings import LocalModel
 from games import InputError
 from games.errors import unknown
+from selfplay.learning.new_folder import check_unused, new_folder
+
+_CARD = "README.md"
+_LIBRARY = re.compile(rb"^library_name: peft\b", re.MULTILINE)
 
 
 def export(checkpoint: str | Path, out: str | Path, *, role: str | None = None) -> None:
     """Merge the adapter into its base, in a folder that transformers loads without peft."""
     out = Path(out).expanduser()
-    settings = LocalModel.of_checkpoint(checkpoint, device="cpu", dtype="float32")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} already exists and is not an empty folder")
+    stored = LocalModel.of_checkpoint(checkpoint)
+    settings = stored.model_copy(update={"device": "cpu", "dtype": "float32"})
+    check_unused(out)
     if settings.invocation:
         raise InputError(
             f"{checkpoint} has an answer adapter, which acts on the answer alone and so cannot be "
@@ -30,6 +35,11 @@ def export(checkpoint: str | Path, out: str | Path, *, role: str | None = None) 
         adapter = settings.adapters[settings.roles.index(role)]
         settings = settings.model_copy(update={"model": str(adapter), "roles": ()})
     model = load_model(settings)
-    model.network.save_pretrained(out)
-    model.tokenizer.save_pretrained(out)
-    settings.remember(out)
+    with new_folder(out) as draft:
+        model.network.save_pretrained(draft)
+        model.tokenizer.save_pretrained(draft)
+        # What a whitened adapter adds is no less sensitive to rounding once it is merged.
+        stored.model_copy(update={"roles": ()}).remember(draft, with_dtype=stored.dtype != "auto")
+        if (card := Path(stored.model, _CARD)).is_file():
+            text = _LIBRARY.sub(b"library_name: transformers", card.read_bytes(), count=1)
+            (draft / _CARD).write_bytes(text)
