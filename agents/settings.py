@@ -65,7 +65,7 @@ class AgentSettings(Options):
         return None
 
     def identity(self) -> dict[str, Any]:
-        """JSON data, free of secrets, that changes when the agent's play would."""
+        """JSON data that changes when the agent's play would. A run takes secrets out of it."""
         return self.model_dump(mode="json", exclude=set(self.operational), exclude_defaults=True)
 
     def files(self) -> list[str]:

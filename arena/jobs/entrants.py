@@ -10,8 +10,9 @@ from agents import Agent
 from agents.panels.settings import Panel
 from agents.registry import AgentSpec, parse_spec
 from agents.settings import AgentSettings
+from arena.store.redaction import without_secrets
 from games import InputError
-from games.specs import Options, split_spec
+from games.specs import Options
 
 
 class WrittenAgent(Options):
@@ -26,11 +27,10 @@ class WrittenAgent(Options):
         parsed = parse_spec(self.spec, self.options)
         return parsed if self.name is None else AgentSpec(self.name, parsed.kind, parsed.settings)
 
-    def holds_a_secret(self, parsed: AgentSpec) -> bool:
-        """Whether it has an option that a `py:` agent's identity keeps only a digest of."""
-        options = {**split_spec(self.spec)[1], **self.options}
-        as_given = {key: str(value) for key, value in options.items()}
-        return parsed.kind == "py" and parsed.identity()["options"] != as_given
+    def holds_a_secret(self) -> bool:
+        """Whether a run must not store it."""
+        written = self.model_dump(mode="json")
+        return bool(without_secrets(written) != written)
 
     def as_written(self) -> str | dict[str, Any]:
         """As JSON data to show: the spec, with the further options if it has any."""

@@ -7,6 +7,7 @@ from agents.registry import KINDS, AgentSpec
 from arena.jobs.entrants import Entrant, WrittenAgent
 from arena.jobs.trust import HARMLESS_KINDS, Risk
 from arena.store import Run
+from arena.store.redaction import lacks_a_secret, without_secrets
 from arena.store.totals import spending
 from games import InputError
 from games.specs import validate
@@ -26,6 +27,8 @@ def stored_agent(run: Run, name: str, written: WrittenAgent | None, flag: str) -
         return written
     if identity.get("kind") not in ("openai", "hf") or not isinstance(identity.get("model"), str):
         lacking = "how to build it"
+    elif lacks_a_secret(identity):
+        lacking = "its secret"
     elif "experience" in identity:  # It is stored as a digest.
         lacking = "its experience"
     elif isinstance(identity.get("prompt"), str):  # The option would take this for a file's path.
@@ -36,7 +39,7 @@ def stored_agent(run: Run, name: str, written: WrittenAgent | None, flag: str) -
         return identity
     raise InputError(
         f"{run.folder} has the agent {name!r}, but not {lacking}. Give it again with "
-        f"{flag}. The run knows this of it: {json.dumps(identity)}"
+        f"{flag}. The run knows this of it: {json.dumps(without_secrets(identity))}"
     )
 
 

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from arena.store.redaction import lacks_a_secret, without_secrets
 from games import InputError
 from games.errors import unknown
 
@@ -32,7 +33,8 @@ class Risk(NamedTuple):
     """What would be used, as JSON data, if the name does not say it all."""
 
     def line(self) -> str:
-        content = "" if self.content is None else f": {json.dumps(self.content)}"
+        shown = without_secrets({self.name if self.kind == "key" else "": self.content})
+        content = "" if self.content is None else f": {json.dumps(*shown.values())}"
         return f"the {self.kind} {json.dumps(self.name)}{content}"
 
 
@@ -49,6 +51,11 @@ def check_trusted(
 
     `known` has every name that `trust` may hold.
     """
+    if partial := next((risk for risk in risks if lacks_a_secret(risk.content)), None):
+        raise InputError(
+            f"a run stores no secret, so {run} has only this of {partial.line()}\n"
+            "Give it again in full, as in the command that began the run."
+        )
     if trust is True:
         return
     trusted, known = {trust} if isinstance(trust, str) else set(trust or ()), list(known)

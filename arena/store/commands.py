@@ -16,8 +16,12 @@ def holds_a_run(folder: str | Path) -> bool:
 
 @contextmanager
 def open_run_of(command: str, folder: str | Path) -> Iterator[Run]:
-    """Open a run for reading, or refuse it if another command has made it."""
+    """Open a run in order to continue it, or refuse it if another command has made it.
+
+    A secret that an earlier release has stored is read as it is, since an agent needs it.
+    """
     with open_run(folder) as run:
+        run._hides_secrets = False
         if (stored := run.settings().get("command", command)) != command:
             raise InputError(f"{folder} holds a run of `{stored}`; choose another --out")
         yield run

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from agents import Attempt, Reply, Usage
 from arena.records import Branching, Match, Turn, digest
+from arena.store.redaction import without_secrets
 
 _POSITION_WIDTH = 5
 
@@ -48,7 +49,8 @@ def branching_from(data: dict[str, Any] | None) -> Branching | None:
 
 def transcript(match: Match) -> str:
     """The JSON of all that a match's row leaves out."""
-    data: dict[str, Any] = {"prefix": match.prefix, "reason": match.reason, "turns": match.turns}
+    reason = without_secrets(match.reason) if match.fault else match.reason  # An error's text.
+    data: dict[str, Any] = {"prefix": match.prefix, "reason": reason, "turns": match.turns}
     if match.branching:
         data["branching"] = match.branching
     return to_json(data)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 
 from arena.records import Fault, Match, Outcome
 from arena.store.encoding import Effort, branching_from, table_from, turn_from
+from arena.store.redaction import without_secrets
 from arena.store.schema import DATABASE, format_version
 from arena.store.selection import Selection
 from games import GameInfo, InputError
@@ -88,6 +89,7 @@ class Run:
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
         self.folder = folder
         self._database = database
+        self._hides_secrets = True
 
     def __enter__(self) -> Self:
         return self
@@ -101,7 +103,8 @@ class Run:
     @_decoding()
     def settings(self) -> dict[str, Any]:
         """The settings of the command or recipe that made the run."""
-        return {key: json.loads(value) for key, value in self._rows("SELECT * FROM settings")}
+        rows = self._rows("SELECT * FROM settings")
+        return self._shown({key: json.loads(value) for key, value in rows})
 
     @_decoding()
     def games(self) -> dict[str, GameInfo]:
@@ -118,7 +121,7 @@ class Run:
     def agents(self) -> dict[str, dict[str, Any]]:
         """Each agent's name and what identifies it, in the order of entry."""
         rows = self._rows("SELECT name, identity FROM agents ORDER BY position")
-        return {name: json.loads(identity) for name, identity in rows}
+        return {name: self._shown(json.loads(identity)) for name, identity in rows}
 
     def matches(self) -> Iterator[Match]:
         """Every match, in schedule order."""
@@ -148,12 +151,12 @@ class Run:
 
     def select(self, selection: Selection, skip: int = 0, limit: int = -1) -> list[Summary]:
         """The matches that fit, or a stretch of them, without turns and in schedule order."""
-        condition, parameters = selection.where(list(self.games()), list(self.agents()))
+        condition, parameters = selection.where(self._game_specs(), self._agent_names())
         clauses = f"WHERE {condition} {_SCHEDULE_ORDER} LIMIT :limit OFFSET :skip"
         return list(self._summaries(clauses, {**parameters, "limit": limit, "skip": skip}))
 
     def count(self, selection: Selection) -> int:
-        condition, parameters = selection.where(list(self.games()), list(self.agents()))
+        condition, parameters = selection.where(self._game_specs(), self._agent_names())
         return next(self._rows(f"SELECT count(*) FROM matches WHERE {condition}", parameters))[0]
 
     def ending(self, match_id: str) -> tuple[Outcome, Fault | None] | None:
@@ -179,6 +182,16 @@ class Run:
         with _decoding():
             return [int(step) for (step,) in self._rows(query, [name])]
 
+    def _shown(self, value: Any) -> Any:
+        """Earlier releases stored secrets, so they are taken out on reading too."""
+        return without_secrets(value, self._game_specs()) if self._hides_secrets else value
+
+    def _game_specs(self) -> list[str]:
+        return [spec for (spec,) in self._rows("SELECT spec FROM games ORDER BY position")]
+
+    def _agent_names(self) -> list[str]:
+        return [name for (name,) in self._rows("SELECT name FROM agents ORDER BY position")]
+
     def _summaries(self, clauses: str, parameters: _Parameters) -> Iterator[Summary]:
         rows = self._rows(
             "SELECT id, game, deal, seed, lineup, rotation, rollout, step, rated, outcome, "
@@ -186,7 +199,7 @@ class Run:
             parameters,
         )
         # Asked after the query has begun, so that these cover whatever a writer adds meanwhile.
-        games, names = list(self.games()), list(self.agents())
+        games, names = self._game_specs(), self._agent_names()
         table = cache(lambda text: table_from(text, names))
         listed = cache(lambda text: tuple(json.loads(text)))
         efforts = cache(lambda text: tuple(Effort(*seat) for seat in json.loads(text)))
@@ -204,7 +217,7 @@ class Run:
 
     def _matches(self, query: str, *parameters: object) -> Iterator[Match]:
         rows = self._rows(query, parameters)
-        games, names = list(self.games()), list(self.agents())
+        games, names = self._game_specs(), self._agent_names()
         for game, deal, seed, lineup, rotation, rollout, outcome, fault, offender, *texts in rows:
             with _decoding():
                 returns, roles, sides = map(json.loads, texts[:3])
@@ -232,7 +245,7 @@ class Run:
                 turns=turns,
                 offender=offender,
                 fault=fault,
-                reason=reason,
+                reason=without_secrets(reason) if fault else reason,
             )
 
     def _rows(self, query: str, parameters: _Parameters = ()) -> Iterator[Any]:

@@ -20,6 +20,7 @@ from arena.store import encoding
 from arena.store.addresses import without_addresses
 from arena.store.encoding import to_json
 from arena.store.reader import Run
+from arena.store.redaction import credential_in, without_secrets
 from arena.store.schema import DATABASE, TABLES, format_version
 from games import GameInfo, InputError, Stopped
 from games.specs import Options
@@ -66,6 +67,8 @@ class RunWriter(Run):
             # Ids scatter over their index, so each checkpoint rewrites much of it: keep them rare.
             database.execute("PRAGMA wal_autocheckpoint = 8000")
             database.execute("PRAGMA cache_size = -16000")
+            # A replaced row may hold a secret that an earlier release stored.
+            database.execute("PRAGMA secure_delete = ON")
             if not version:
                 database.executescript(TABLES)
         except Timeout:
@@ -113,14 +116,15 @@ class RunWriter(Run):
             return list(self._rows(query, parameters))
 
     def save_settings(self, settings: Mapping[str, Any]) -> None:
-        rows = [(key, to_json(value)) for key, value in settings.items()]
+        """Store settings without their secrets."""
+        rows = [(key, to_json(value)) for key, value in self._storable(settings).items()]
         self.write(lambda db: db.executemany("REPLACE INTO settings VALUES (?, ?)", rows))
         readable = json.dumps({**self.settings(), "agents": self.agents()}, indent=2)
         (self.folder / "settings.json").write_text(readable + "\n", encoding="utf-8")
 
     def agents_with_records(self) -> set[str]:
         """The agents that have a paid reply or a match that counts."""
-        names = list(self.agents())
+        names = self._agent_names()
         lineups = self.read("SELECT DISTINCT lineup FROM matches WHERE outcome != 'void'")
         seated = {name for (text,) in lineups for name in encoding.table_from(text, names)}
         return seated | {name for (name,) in self.read("SELECT DISTINCT agent FROM replies")}
@@ -137,13 +141,14 @@ class RunWriter(Run):
         """Refuse to continue a run with other `settings`, which are keys of `options` or more.
 
         A run lacks the keys that came after it began, and so was played with their defaults.
-        A server's address may change.
+        A server's address and a credential may change.
         """
         if not (stored := self.settings()):
             return
         defaults = options.model_construct().model_dump(mode="json")
-        for key, value in json.loads(to_json(settings)).items():
-            before = stored.get(key, defaults.get(key))
+        earlier = without_secrets(defaults | stored)
+        for key, value in without_secrets(json.loads(to_json(settings))).items():
+            before = earlier.get(key)
             if without_addresses(before) != without_addresses(value):
                 raise InputError(
                     f"{self.folder} was started with {key} = {before!r}, not {value!r}. "
@@ -151,6 +156,8 @@ class RunWriter(Run):
                 )
 
     def check_same_game(self, game: GameInfo) -> None:
+        """Refuse a game that has changed since the run played it, or that cannot be stored."""
+        self._check_storable(game)
         if (stored := self.games().get(game.spec, game)).version != game.version:
             raise InputError(
                 f"{self.folder} played version {stored.version} of {game.spec}, and this is "
@@ -158,6 +165,7 @@ class RunWriter(Run):
             )
 
     def add_game(self, game: GameInfo) -> None:
+        self._check_storable(game)
         row = (len(self._game_positions), game.spec, to_json(asdict(game)))
         self.write(lambda db: db.execute("INSERT OR IGNORE INTO games VALUES (?, ?, ?)", row))
         self._number_entries()
@@ -169,14 +177,14 @@ class RunWriter(Run):
         agent as in any copy of the run.
         """
         stored = self.agents()[name] if name in self._agent_positions else None
-        given = json.loads(to_json(identity))
+        given = self._storable(identity)
         moved = stored != given and without_addresses(stored) == without_addresses(given)
         if moved and name in self.agents_with_records():
             notice = "Note: %s began at another address, and counts as the same agent."
             _log.warning(notice, printable(name))
-            return
+            given = stored
         position = self._agent_positions.get(name, len(self._agent_positions))
-        row = (position, name, to_json(identity))
+        row = (position, name, to_json(given))
         self.write(lambda db: db.execute("REPLACE INTO agents VALUES (?, ?, ?)", row))
         self._number_entries()
 
@@ -220,9 +228,20 @@ class RunWriter(Run):
 
         self.write(change)
 
+    def _storable(self, value: Any) -> Any:
+        return without_secrets(json.loads(to_json(value)), self._game_positions)
+
+    def _check_storable(self, game: GameInfo) -> None:
+        if game.spec not in self._game_positions and (option := credential_in(game.spec)):
+            raise InputError(
+                f"{game.name}: the option {option} looks like a credential, and a game's spec is "
+                "its name in the run and in every report. Let the game read it from an "
+                "environment variable, or rename the option if it is none."
+            )
+
     def _number_entries(self) -> None:
-        self._game_positions = {spec: position for position, spec in enumerate(self.games())}
-        self._agent_positions = {name: position for position, name in enumerate(self.agents())}
+        self._game_positions = {spec: at for at, spec in enumerate(self._game_specs())}
+        self._agent_positions = {name: at for at, name in enumerate(self._agent_names())}
 
     def _place(self, match: Match) -> tuple[object, ...]:
         lineup = encoding.lineup(match.table, self._agent_positions)

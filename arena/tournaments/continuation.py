@@ -8,6 +8,7 @@ from agents.registry import AgentSpec
 from arena.jobs.conditions import FIXED_CONDITIONS
 from arena.store import RunWriter
 from arena.store.addresses import without_addresses
+from arena.store.redaction import without_secrets
 from arena.tournaments.plan import Plan, Settings
 from arena.tournaments.stored_plan import KEPT_SETTINGS, store_entrants
 from games import InputError
@@ -51,5 +52,6 @@ def enter_plan(run: RunWriter, plan: Plan) -> Plan:
 
 
 def _differences(stored: dict[str, Any], identity: dict[str, Any]) -> set[str]:
-    stored, now = map(without_addresses, (stored, json.loads(json.dumps(identity))))
+    both = [stored, json.loads(json.dumps(identity))]
+    stored, now = without_addresses(without_secrets(both))
     return {key for key in stored.keys() | now.keys() if stored.get(key) != now.get(key)}

@@ -31,9 +31,9 @@ class _Entrants(Options):
 
 
 def store_entrants(run: RunWriter, plan: Plan) -> None:
-    agents = {agent.name: agent for agent in plan.agents}
-    written = {name: w for name, w in plan.written.items() if not w.holds_a_secret(agents[name])}
-    entrants = _Entrants(games=[g.spec for g in plan.games], agents=[*agents], written=written)
+    agents = [agent.name for agent in plan.agents]
+    written = {name: w for name, w in plan.written.items() if not w.holds_a_secret()}
+    entrants = _Entrants(games=[g.spec for g in plan.games], agents=agents, written=written)
     run.add_artefact(_ARTEFACT, 0, entrants.model_dump(mode="json"))
 
 

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from arena.store import open_run
+from arena.store.redaction import without_secrets
 from games import InputError
 from games.errors import unknown
 from selfplay.parts import Metrics
@@ -125,7 +126,8 @@ class MetricCopy:
             raise unknown("tracker", name, TRACKERS)
         if find_spec(name) is None:
             raise InputError(f"{name} is not installed: pip install 'selfplay-arena[{name}]'")
-        self._name, self._folder, self._settings = name, folder, settings
+        self._name, self._folder = name, folder
+        self._settings = without_secrets(dict(settings))
         self._file = folder / f"{name}.json"
         self._tracker: Tracker | None = None
         self._sent, self._has_failed = -1, False

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from arena.analysis.playback import trusted_rules
-from arena.jobs.entrants import Entrant, WrittenAgent, enter
+from arena.jobs.entrants import Entrant, WrittenAgent
 from arena.jobs.stored_agents import restored, risks_of, stored_agent
 from arena.jobs.trust import Risk, Trust, check_trusted
 from arena.store import Run, RunWriter
@@ -84,7 +84,7 @@ def plan_for(
 
 def _written(agent: Entrant) -> WrittenAgent | None:
     written = WrittenAgent(spec=agent) if isinstance(agent, str) else agent
-    if isinstance(written, WrittenAgent) and not written.holds_a_secret(enter(written)):
+    if isinstance(written, WrittenAgent) and not written.holds_a_secret():
         return written
     return None
 
