@@ -15,6 +15,7 @@ from agents.replies.thinking import without_thinking
 from arena.engine.runner import play_in_order
 from arena.jobs import schedule
 from arena.jobs.entrants import enter
+from arena.jobs.fair_measure import check_measures
 from arena.store import open_run
 from games import GameInfo, InputError
 from selfplay.evaluation.grading import grade
@@ -81,7 +82,9 @@ def _base_of(trained: LocalModel, recipe: dict[str, Any]) -> str:
 def _returns(game: GameInfo, players: dict[str, Agent], deals: int, seed: int) -> dict[int, float]:
     table = ("model", *["opponent"] * (game.players - 1))
     fixtures = schedule.fixtures(game.spec, [table], range(deals), seed)
-    return returns_by_deal(play_in_order(fixtures, players), "model")
+    matches = play_in_order(fixtures, players)
+    check_measures(matches, "model")
+    return returns_by_deal(matches, "model")
 
 
 def _accuracies(
