@@ -45,12 +45,14 @@ class Race:
     def add(self, pair: Pair, scores: Iterable[float]) -> None:
         """Record the first agent's score, from 0 to 1, in each of some new deals."""
         own = np.fromiter(scores, float)
+        known = ~np.isnan(own)
         lines = np.array([0.5, 1 - self._edge])[:, None, None]
         for (agent, opponent), won in ((pair, own), (pair[::-1], 1 - own)):
             wealth = self._wealth[agent, opponent]
-            wealth += np.log1p(2 * _STAKES[:, None] * (won - lines)).sum(2)
+            # Both lose their bets on a void deal, so a verdict holds whatever it would have given.
+            wealth += np.log1p(2 * _STAKES[:, None] * (np.where(known, won, 0) - lines)).sum(2)
             self._proved[agent, opponent] |= logsumexp(wealth, axis=1) >= self._needed
-            self._wins[self.agents.index(agent), self.agents.index(opponent)] += won.sum()
+            self._wins[self.agents.index(agent), self.agents.index(opponent)] += won[known].sum()
 
     def verdict(self, agent: str, opponent: str) -> Verdict:
         ahead, not_far_behind = self._proved[agent, opponent]

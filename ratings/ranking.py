@@ -1,7 +1,8 @@
 """Turns estimates into a ranking that says which of its steps are real.
 
 Among many equal agents, some two always look different. So all pairs are tested together, by
-Holm's method, and the chance that a ranking makes any false claim is 5%.
+Holm's method, and the chance that a ranking makes any false claim is 5%. A gap counts only
+as far as it remains had every void match gone against it.
 """
 
 import math
@@ -25,7 +26,7 @@ class Place:
 
     agent: str
     rank: int
-    rank_interval: tuple[int, int] | None
+    rank_interval: tuple[int, int]
     """The ranks that remain, given the agents that are shown to be better and worse."""
     ahead_of_next: bool | None
     """Whether it is shown to be better than the next agent. None for the last."""
@@ -49,7 +50,7 @@ def rank(estimates: Mapping[str, Estimate]) -> list[Place]:
         if index + 1 < size:
             is_ahead = bool(ahead[index, index + 1])
             needed = None if is_ahead else _deals_needed(own, ordered[index + 1], open_pairs)
-        places.append(Place(agent, index + 1, ranks if own.interval else None, is_ahead, needed))
+        places.append(Place(agent, index + 1, ranks, is_ahead, needed))
     return places
 
 
@@ -79,10 +80,14 @@ def _shown_ahead(ordered: Sequence[Estimate]) -> NDArray[np.bool_]:
     return ahead
 
 
+def _least_gaps(upper: Estimate, lower: Estimate) -> Floats:
+    return upper.bounds[0] - lower.bounds[1]
+
+
 def _p_values(upper: Estimate, lower: Sequence[Estimate]) -> Floats:
     """The two-sided p-value of a t-test on the gap to each lower agent."""
     deals = np.array([min(upper.deals, other.deals) for other in lower])
-    low, gap = np.quantile([upper.draws - other.draws for other in lower], [0.025, 0.5], axis=1)
+    low, gap = np.quantile([_least_gaps(upper, other) for other in lower], [0.025, 0.5], axis=1)
     # Use the lower half only: when one agent wins every deal, the resamples are skewed upward.
     error = np.maximum((gap - low) / ndtri(0.975), 1e-12)
     # Resamples of n deals vary less than new sets of n deals would, by (n - 1) / (n + 1).
@@ -96,8 +101,11 @@ def _deals_needed(upper: Estimate, lower: Estimate, open_pairs: int) -> int | No
     if deals < FEWEST_DEALS:
         return None
     errors_needed = ndtri(1 - _ERROR_RATE / 2 / open_pairs) + ndtri(_POWER)
-    gap = max(upper.value - lower.value, 1e-12)
-    more = deals * ((errors_needed * (upper.draws - lower.draws).std() / gap) ** 2 - 1)
+    gaps = _least_gaps(upper, lower)
+    # More deals bring more void matches, so only the gap that these leave can be shown.
+    is_whole = np.array_equal(gaps, upper.draws - lower.draws)
+    gap = max(upper.value - lower.value if is_whole else np.median(gaps), 1e-12)
+    more = deals * ((errors_needed * gaps.std() / gap) ** 2 - 1)
     if more > _MOST_DEALS_WORTH_NAMING:
         return None
     return math.ceil(float(f"{max(more, 1):.2g}"))

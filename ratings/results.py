@@ -1,5 +1,6 @@
 """The plain input of every statistic here."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -26,6 +27,11 @@ class Result:
     def has_teams(self) -> bool:
         return len(self.agents) > 2 and any(self.sides)
 
+    @property
+    def payoffs(self) -> tuple[float, ...]:
+        # A void match has no returns. NaN carries that through the arithmetic, to a `Tally`.
+        return self.returns if len(self.returns) else (math.nan,) * len(self.agents)
+
 
 def in_order(results: Iterable[Result]) -> list[Result]:
     """The results in schedule order, whatever the order in which matches finished."""
@@ -35,9 +41,9 @@ def in_order(results: Iterable[Result]) -> list[Result]:
 def own_returns(result: Result) -> Iterable[tuple[str, float]]:
     """Each agent at the table, with the mean return of its seats."""
     if len(set(result.agents)) == len(result.agents):
-        return zip(result.agents, result.returns, strict=True)
+        return zip(result.agents, result.payoffs, strict=True)
     by_agent = defaultdict(list)
-    for agent, payoff in zip(result.agents, result.returns, strict=True):
+    for agent, payoff in zip(result.agents, result.payoffs, strict=True):
         by_agent[agent].append(payoff)
     return [(agent, sum(returns) / len(returns)) for agent, returns in by_agent.items()]
 
@@ -45,9 +51,10 @@ def own_returns(result: Result) -> Iterable[tuple[str, float]]:
 def duels(result: Result, return_range: Range) -> Iterator[tuple[str, str, float]]:
     """Each two opposing seats, with the first one's score from 0 to 1.
 
-    The score is fractional, so that the size of a win counts: 1 is the game's widest margin.
+    The score is fractional, so that the size of a win counts: 1 is the game's widest margin. In a
+    void match it is NaN.
     """
-    agents, returns, teams = result.agents, result.returns, result.has_teams
+    agents, returns, teams = result.agents, result.payoffs, result.has_teams
     widest = 2 * (return_range[1] - return_range[0])
     for one, other in combinations(range(len(agents)), 2):
         allied = agents[one] == agents[other] or (
@@ -55,4 +62,4 @@ def duels(result: Result, return_range: Range) -> Iterator[tuple[str, str, float
         )
         if not allied:
             score = 0.5 + (returns[one] - returns[other]) / widest
-            yield agents[one], agents[other], min(1.0, max(0.0, score))
+            yield agents[one], agents[other], min(max(score, 0.0), 1.0)  # In this order, NaN stays.

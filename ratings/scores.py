@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from math import isnan
 
 from ratings.resampling import Estimate, Tally
 from ratings.results import WIN_OR_LOSE, Range, Result, duels, in_order, own_returns
@@ -34,7 +35,7 @@ def joint_returns(results: Iterable[Result], return_range: Range) -> dict[str, E
     for result in in_order(results):
         seats = len(result.agents)
         for agent in dict.fromkeys(result.agents):
-            tally.add(result.deal, agent, sum(result.returns))
+            tally.add(result.deal, agent, sum(result.payoffs))
     return tally.means((seats * return_range[0], seats * return_range[1]))
 
 
@@ -51,8 +52,8 @@ def role_win_rates(results: Iterable[Result]) -> dict[tuple[str, str], Estimate]
 def _by_role(results: Iterable[Result], score: Callable[[float], float]) -> Tally[tuple[str, str]]:
     tally: Tally[tuple[str, str]] = Tally()
     for result in in_order(results):
-        for agent, role, payoff in zip(result.agents, result.roles, result.returns, strict=True):
-            tally.add(result.deal, (agent, role), score(payoff))
+        for agent, role, payoff in zip(result.agents, result.roles, result.payoffs, strict=True):
+            tally.add(result.deal, (agent, role), payoff if isnan(payoff) else score(payoff))
     return tally
 
 
@@ -61,7 +62,7 @@ def cross_play(results: Iterable[Result], return_range: Range) -> CrossPlay:
     pairs: Tally[tuple[str, str]] = Tally()
     with_others: Tally[str] = Tally()
     for result in in_order(results):
-        team, score = list(dict.fromkeys(result.agents)), result.returns[0]
+        team, score = list(dict.fromkeys(result.agents)), result.payoffs[0]
         for agent in team:
             for partner in [other for other in team if other != agent] or team:
                 pairs.add(result.deal, (agent, partner), score)

@@ -44,7 +44,7 @@ def trueskill(results: Iterable[Result], tau: float = 0.0) -> dict[str, Skill]:
 
     `tau` lets skills drift between results; agents that do not change need none.
     """
-    ordered = in_order(results)
+    ordered = in_order(result for result in results if len(result.returns))
     beliefs: dict[Hashable, Belief] = {
         agent: (engine.MU, engine.SIGMA) for result in ordered for agent in result.agents
     }
