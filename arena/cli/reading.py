@@ -116,7 +116,7 @@ def export(
 
 def report(
     runs: Annotated[list[Path], typer.Argument(help="Runs, or folders of runs.")],
-    out: Annotated[Path, typer.Option(help="The report's folder. An earlier report is replaced.")],
+    out: Annotated[Path, typer.Option(help="The report's folder. An unedited report is replaced.")],
     metrics: Annotated[
         list[str] | None, typer.Option("--metric", help="A curve to draw; repeat for more.")
     ] = None,

@@ -40,9 +40,9 @@ def _number(key: str, style: str) -> Callable[[Row], str]:
 
 
 def _rank(row: Row) -> str:
-    best, worst = row.get("rank_interval") or (row.get("rank"),) * 2
-    if best is None:
+    if not row.get("rank_interval"):
         return ""
+    best, worst = row["rank_interval"]
     return str(best) if best == worst else f"{best}-{worst}"
 
 
@@ -98,7 +98,7 @@ _OVERALL: list[Column] = [
     ("Nash over games", _number("nash", ".2f")),
 ]
 MEANINGS = {
-    "Rank": "The ranks that the results leave possible. 1 is best.",
+    "Rank": "The ranks that remain possible, however void matches would have ended. 1 is best.",
     "Matches": "Rated matches: those of the deals that were finished from every seat.",
     "Mean return [95%]": "The game's own payoff a match, with its 95% interval.",
     "Joint return": "What all seats got together, in the agent's matches.",
@@ -168,6 +168,11 @@ def overall_tables(board: dict[str, Any]) -> Iterator[TextTable]:
         notes = [f"It covers {'; '.join(covered)}."]
         if others := [game for game in board["games"] if game not in covered]:
             notes.append(f"It leaves out what ranks no opponents: {'; '.join(others)}.")
+        if any(row["games"] < len(covered) for row in board["overall"]):
+            notes.append(
+                "Elo is centred on the agents that have played all of these. Any other has the "
+                "place among them that it has in its own games."
+            )
         yield _table(title, _OVERALL, board["overall"], notes)
 
 

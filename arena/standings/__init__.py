@@ -2,17 +2,13 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
-import numpy as np
-
-import ratings
 from arena.standings.game_board import GameBoard
+from arena.standings.overall import overall_notes, overall_rows
 from arena.standings.pooling import pool
 from arena.store import open_run
 from arena.store.totals import spending
-from ratings.resampling import estimate
 
 
 def leaderboard(*runs: str | Path, same: Iterable[str] = ()) -> dict[str, Any]:
@@ -28,11 +24,14 @@ def leaderboard(*runs: str | Path, same: Iterable[str] = ()) -> dict[str, Any]:
     rows = {label: board.rows() for label, board in boards.items()}
     details = {label: board.details() for label, board in boards.items()}
     _mark_free(runs, [row for game in boards for row in (*rows[game], *details[game]["unrated"])])
+    overall = overall_rows(contested) if len(contested) > 1 else []
+    if len(contested) > 1:
+        notes += overall_notes(contested, overall)
     return {
         "games": rows,
         "details": details,
-        "overall": _overall(contested) if len(contested) > 1 else [],
-        "overall_games": list(contested) if len(contested) > 1 else [],
+        "overall": overall,
+        "overall_games": list(contested) if overall else [],
         "notes": notes,
     }
 
@@ -45,39 +44,3 @@ def _mark_free(runs: Iterable[str | Path], rows: list[dict[str, Any]]) -> None:
                 free = {spent.agent for spent in spending(run) if spent.cost == 0}
             for row in doubtful:
                 row["priced"] |= row["agent"] in free
-
-
-def _links_all(board: GameBoard, agents: set[str]) -> bool:
-    """Whether a game's Elo ratings put exactly these agents on one scale."""
-    groups = board.elo.groups
-    return len(groups) == 1 and set(groups[0]) == agents
-
-
-def _overall(boards: dict[str, GameBoard]) -> list[dict[str, Any]]:
-    """The rows of the ranking across the competitive games, each with equal weight."""
-    skills = ratings.overall_skill([board.skills for board in boards.values()])
-    nash = ratings.nash_average_over_games(
-        {label: {a: e.value for a, e in b.elo.ratings.items()} for label, b in boards.items()}
-    )
-    comparable = all(_links_all(board, set(skills)) for board in boards.values())
-    rows: list[dict[str, Any]] = []
-    for agent, skill in skills.items():
-        elo = None
-        if comparable:
-            each = [board.elo.ratings[agent] for board in boards.values()]
-            # Games are dealt independently, so their resamples are paired off at different offsets.
-            draws = np.mean([np.roll(e.draws, shift) for shift, e in enumerate(each)], axis=0)
-            elo = estimate(fmean(e.value for e in each), draws, min(e.deals for e in each))
-        rows.append(
-            {
-                "agent": agent,
-                "games": sum(agent in board.skills for board in boards.values()),
-                "elo": elo and elo.value,
-                "elo_interval": elo and elo.interval,
-                "mu": skill.mu,
-                "sigma": skill.sigma,
-                "conservative": skill.conservative,
-                "nash": nash and nash.ratings.get(agent),
-            }
-        )
-    return sorted(rows, key=lambda row: -row["elo" if comparable else "conservative"])

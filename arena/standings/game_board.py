@@ -1,7 +1,8 @@
 """One game's table: which statistic orders it, and what a reader must be told about it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -9,14 +10,14 @@ from typing import Any
 import ratings
 from arena.standings.conduct import Conduct, conduct_by_agent, repeat_notes
 from arena.standings.pooling import Played
-from arena.standings.results import to_results
+from arena.standings.results import table_deal, to_results
 from games import GameInfo
-from ratings import Estimate
+from ratings import Estimate, Result
 from ratings.nash import cycles
 from ratings.ranking import Place, linked_groups
-from ratings.resampling import FEWEST_DEALS, Tally
-from ratings.results import WIN_OR_LOSE, duels, own_returns
-from ratings.scores import role_returns
+from ratings.resampling import FEWEST_DEALS, Key, Tally, bounded
+from ratings.results import WIN_OR_LOSE, Range, duels, own_returns
+from ratings.scores import CrossPlay, role_returns
 
 _EVEN_SCHEDULE = 0.9
 
@@ -27,11 +28,29 @@ class GameBoard:
     def __init__(self, game: GameInfo, played: Played) -> None:
         self.game, self.played = game, played
         self.results = to_results(played.rated)
-        opposed = self.results if game.competitive else []
-        self.means = ratings.mean_returns(self.results, game.return_range)
+        rated = {agent for result in self.results for agent in result.agents}
+        self.open = [result for result in played.open_results() if rated.issuperset(result.agents)]
+        """The seatings of unfinished deals among the agents that are ranked."""
+        self.means = self._estimates(ratings.mean_returns)
         self.skills = ratings.trueskill([] if game.kind == "cooperative" else self.results)
+        opposed = self.results if game.competitive else []
         self.elo = ratings.bradley_terry(opposed, game.return_range)
-        self.head_to_head = ratings.head_to_head(opposed, game.return_range)
+        if self.open and self.elo.ratings:
+            bounds = ratings.bradley_terry([*opposed, *self.open], game.return_range).ratings
+            self.elo = replace(self.elo, ratings=_widened(self.elo.ratings, bounds))
+        self.head_to_head = self._estimates(ratings.head_to_head) if game.competitive else {}
+
+    def _estimates(
+        self,
+        statistic: Callable[[list[Result], Range], dict[Key, Estimate]],
+        results: list[Result] | None = None,
+    ) -> dict[Key, Estimate]:
+        """A statistic of the rated deals, whose intervals allow for any end of the open ones."""
+        results = self.results if results is None else results
+        found = statistic(results, self.game.return_range)
+        if not self.open:
+            return found
+        return _widened(found, statistic([*results, *self.open], self.game.return_range))
 
     @cached_property
     def meetings(self) -> dict[tuple[str, str], int]:
@@ -76,9 +95,13 @@ class GameBoard:
         return self.game.kind != "cooperative" and self.evenly_scheduled
 
     @cached_property
-    def cross_play(self) -> ratings.scores.CrossPlay:
-        together = self.results if self.game.kind == "cooperative" else []
-        return ratings.cross_play(together, self.game.return_range)
+    def cross_play(self) -> CrossPlay:
+        if self.game.kind != "cooperative":
+            return CrossPlay({}, {})
+        return CrossPlay(
+            self._estimates(lambda *given: ratings.cross_play(*given).matrix),
+            self._estimates(lambda *given: ratings.cross_play(*given).with_others),
+        )
 
     @cached_property
     def conduct(self) -> dict[str, Conduct]:
@@ -86,11 +109,9 @@ class GameBoard:
 
     def rows(self) -> list[dict[str, Any]]:
         """One row for each agent, in the order of the rankings."""
-        game = self.game
         matches = Counter(agent for result in self.results for agent in set(result.agents))
         without_forfeits = self._means_without_forfeits()
-        mixed = self.results if game.kind == "mixed-motive" else []
-        joint = ratings.joint_returns(mixed, game.return_range)
+        joint = self._estimates(ratings.joint_returns) if self.game.kind == "mixed-motive" else {}
         nash = ratings.nash_average(self.head_to_head)
         rows = []
         for group, ranking in enumerate(self.rankings, start=1):
@@ -124,16 +145,18 @@ class GameBoard:
         return rows
 
     def details(self) -> dict[str, Any]:
-        hidden = self.results if self.game.kind == "hidden-role" else []
+        kind = self.game.kind
+        pair_returns = self._estimates(_pair_returns) if kind == "mixed-motive" else {}
+        win_rates = self._estimates(_role_win_rates) if kind == "hidden-role" else {}
         return {
-            "kind": self.game.kind,
+            "kind": kind,
             "version": self.game.version,
             "ordered_by": self.ordered_by,
             "head_to_head": _cells(self.head_to_head, "opponent"),
             "cross_play": _cells(self.cross_play.matrix, "partner"),
-            "pair_returns": _cells(self._pair_returns(), "partner"),
-            "role_win_rates": _cells(ratings.role_win_rates(hidden), "role"),
-            "role_returns": _cells(role_returns(self.results, self.game.return_range), "role"),
+            "pair_returns": _cells(pair_returns, "partner"),
+            "role_win_rates": _cells(win_rates, "role"),
+            "role_returns": _cells(self._estimates(_role_returns), "role"),
             "trueskill_history": {agent: skill.history for agent, skill in self.skills.items()},
             "unrated": [
                 {"agent": agent, "matches": 0, **conduct.columns()}
@@ -143,24 +166,14 @@ class GameBoard:
             "notes": [*self._coverage_notes(), *self._ranking_notes()],
         }
 
-    def _pair_returns(self) -> dict[tuple[str, str], Estimate]:
-        """In a mixed-motive game, each agent's mean return at the tables of each other agent."""
-        tally: Tally[tuple[str, str]] = Tally()
-        for result in self.results if self.game.kind == "mixed-motive" else []:
-            own = dict(own_returns(result))
-            for agent, payoff in own.items():
-                for partner in [other for other in own if other != agent] or [agent]:
-                    tally.add(result.deal, (agent, partner), payoff)
-        return tally.means(self.game.return_range)
-
     def _means_without_forfeits(self) -> dict[str, Estimate]:
         # Whole deals go, as with void matches: one seating alone would keep its luck.
         rated = self.played.rated
-        spoiled = {(m.deal, m.seed, m.table) for m in rated if m.outcome == "forfeit"}
+        spoiled = {table_deal(m) for m in rated if m.outcome == "forfeit"}
         if not spoiled:
             return self.means
-        kept = (m for m in rated if (m.deal, m.seed, m.table) not in spoiled)
-        return ratings.mean_returns(to_results(kept), self.game.return_range)
+        kept = (m for m in rated if table_deal(m) not in spoiled)
+        return self._estimates(ratings.mean_returns, to_results(kept))
 
     def _coverage_notes(self) -> Iterator[str]:
         stored, rated = self.played.stored, self.played.rated
@@ -169,6 +182,11 @@ class GameBoard:
             yield (
                 f"{unrated} of {len(stored)} matches are not rated: {void} void, and the rest in "
                 "deals that lack a seating."
+            )
+        if unknown := sum(not result.returns for result in self.open):
+            yield (
+                f"Ranks and intervals hold whatever the {unknown:,} void or unfinished matches "
+                "between rated agents would have given. The other figures rest on the rated ones."
             )
         tables = dict.fromkeys(match.table for match in stored)
         entered = dict.fromkeys(name for table in tables for name in table)
@@ -196,11 +214,9 @@ class GameBoard:
         for ranking in self.rankings:
             disagreements = []
             for upper, lower in pairwise(ranking):
-                if not upper.ahead_of_next and upper.rank_interval and lower.rank_interval:
-                    needed = upper.deals_needed
-                    deals = "deal" if needed == 1 else "deals"
-                    more = f"about {needed or 0:,} more {deals} might"
-                    outlook = more if needed else "they may be equal"
+                has_intervals = all(self.means[place.agent].interval for place in (upper, lower))
+                if not upper.ahead_of_next and has_intervals:
+                    outlook = self._outlook(upper, lower)
                     yield f"{upper.agent} and {lower.agent} cannot be told apart; {outlook}."
                 if self.skills[lower.agent].mu > self.skills[upper.agent].mu + 1e-6:
                     disagreements.append(f"{lower.agent} above {upper.agent}")
@@ -214,6 +230,37 @@ class GameBoard:
                 f"Results are cyclic among {', '.join(ring)}: no single order fits them, so read "
                 "the Nash average and the head-to-head scores."
             )
+
+    def _outlook(self, upper: Place, lower: Place) -> str:
+        if needed := upper.deals_needed:
+            return f"about {needed:,} more {'deal' if needed == 1 else 'deals'} might"
+        if any({upper.agent, lower.agent} & set(result.agents) for result in self.open):
+            return "the matches without a result could put either ahead"
+        return "they may be equal"
+
+
+def _widened(rated: Mapping[Key, Estimate], bounds: Mapping[Key, Estimate]) -> dict[Key, Estimate]:
+    return {key: bounded(own.value, *bounds[key].bounds, own.deals) for key, own in rated.items()}
+
+
+def _pair_returns(results: list[Result], return_range: Range) -> dict[tuple[str, str], Estimate]:
+    """Each agent's mean return at the tables of each other agent."""
+    tally: Tally[tuple[str, str]] = Tally()
+    for result in results:
+        own = dict(own_returns(result))
+        for agent, payoff in own.items():
+            for partner in [other for other in own if other != agent] or [agent]:
+                tally.add(result.deal, (agent, partner), payoff)
+    return tally.means(return_range)
+
+
+def _role_returns(results: list[Result], return_range: Range) -> dict[tuple[str, str], Estimate]:
+    # A deal of which no match is stored has no known roles.
+    return role_returns([result for result in results if result.roles], return_range)
+
+
+def _role_win_rates(results: list[Result], _: Range) -> dict[tuple[str, str], Estimate]:
+    return ratings.role_win_rates(result for result in results if result.roles)
 
 
 def _columns(name: str, estimate: Estimate | None) -> dict[str, Any]:

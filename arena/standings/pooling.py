@@ -1,6 +1,6 @@
 """Gathers the matches of several runs, keeping apart games and agents that share only a name."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,14 +8,16 @@ from typing import Any
 
 from agents.panels.settings import MOST_PLACES, member_name
 from arena.jobs.schedule import TABLE_STREAMS
+from arena.standings.completion import tournament_status
 from arena.standings.copies import without_copies
-from arena.standings.results import whole_deals
+from arena.standings.results import TableDeal, open_deals, table_deal, whole_deals
 from arena.standings.same_agents import label_agents
 from arena.store import open_run
 from arena.store.reader import Summary
 from arena.store.served_models import Served, change_notes, served_models
 from arena.store.taught import taught_note
 from games import GameInfo, InputError
+from ratings import Result
 
 
 @dataclass(slots=True)
@@ -24,6 +26,38 @@ class Played:
 
     stored: list[Summary] = field(default_factory=list)
     rated: list[Summary] = field(default_factory=list)
+    open_by_run: list[dict[TableDeal, list[Result]]] = field(default_factory=list)
+    """Each run's `open_deals`."""
+
+    def open_results(self) -> list[Result]:
+        """The seatings of the open deals, but not those that a copy of their run has too."""
+        if not any(self.open_by_run):
+            return []
+        counted = set(map(table_deal, self.rated))
+        ended = Counter((table_deal(m), m.rotation) for m in self.stored if m.outcome != "void")
+        played_twice = {table for ((*_, table), _), times in ended.items() if times > 1}
+        results = []
+        for deals in self.open_by_run:
+            for place, seatings in deals.items():
+                if place not in counted or place[-1] in played_twice:
+                    results += seatings
+            counted |= deals.keys()
+        return results
+
+
+@dataclass(frozen=True, slots=True)
+class _Limits:
+    """A tournament's limits, and the ways in which its matches of one game ended."""
+
+    max_turns: int | None
+    retries: int
+    outcomes: set[str]
+
+    def fits(self, other: "_Limits") -> bool:
+        """Whether the two can be pooled: a limit in which they differ ended no match."""
+        outcomes = self.outcomes | other.outcomes
+        same_length = self.max_turns == other.max_turns or "truncated" not in outcomes
+        return same_length and (self.retries == other.retries or "forfeit" not in outcomes)
 
 
 def pool(
@@ -43,7 +77,7 @@ def pool(
             identities[folder] = run.agents()
     labels, notes = label_agents(identities, [same] if isinstance(same, str) else same)
     served: dict[str, Served] = defaultdict(dict)
-    limits = set()
+    limits: dict[str, list[_Limits]] = defaultdict(list)
     for folder in identities:
         renamed = {name: label for name, label in labels[folder].items() if label != name}
         with open_run(folder) as run:
@@ -52,6 +86,9 @@ def pool(
                 if match.rated:
                     by_game[match.game].append(match)
             games, agents, settings = run.games(), run.agents(), run.settings()
+            is_tournament = settings.get("command") == "tournament"
+            if is_tournament and (status := tournament_status(run)).has_unplayed:
+                notes.append(status.unfinished_note(folder))
             if taught := taught_note(run):
                 notes.append(f"{folder}: {taught}")
             for name, models in served_models(run).items():
@@ -59,19 +96,27 @@ def pool(
         if settings.get("command") == "diagnose":
             notes.append(f"{folder} is a diagnosis, whose matches are never rated.")
             continue
-        if settings.get("command") == "tournament":
-            limits.add((settings["max_turns"], settings["retries"]))
-            if len(agents) > 2 and not settings.get(TABLE_STREAMS):
-                notes.append(
-                    f"{folder} was begun by an earlier release, whose tables share their samples, "
-                    "so equal agents may seem to differ. A new run does not have this fault."
-                )
+        if is_tournament and len(agents) > 2 and not settings.get(TABLE_STREAMS):
+            notes.append(
+                f"{folder} was begun by an earlier release, whose tables share their samples, "
+                "so equal agents may seem to differ. A new run does not have this fault."
+            )
         for spec, game in games.items():
             label = spec
             if _variant(versions[spec], game.version):
                 label = f"{spec} (version {game.version})"
                 notes.append(f"{folder} played another version of {spec}, listed as {label}.")
             matches = [_rename(m, renamed) for m in by_game[spec]] if renamed else by_game[spec]
+            if is_tournament:
+                outcomes: set[str] = {match.outcome for match in matches}
+                own_limits = _Limits(settings["max_turns"], settings["retries"], outcomes)
+                if not all(own_limits.fits(other) for other in limits[label]):
+                    label += f" (max_turns={own_limits.max_turns}, retries={own_limits.retries})"
+                    notes.append(
+                        f"{folder} played {spec} under other limits, which decided some matches. "
+                        f"It is listed as {label}."
+                    )
+                limits[label].append(own_limits)
             _, played = pooled.setdefault(label, (game, Played()))
             own = without_copies(matches, played.stored)
             if copies := len(matches) - len(own):
@@ -81,8 +126,8 @@ def pool(
                 )
             played.stored += own
             played.rated += without_copies(whole_deals(matches), played.rated)
-    if len(limits) > 1:
-        notes.append("These runs differ in max_turns or retries, and are pooled all the same.")
+            run_seed = settings["seed"] if is_tournament else None
+            played.open_by_run.append(open_deals(matches, run_seed))
     for agent, models in served.items():
         notes += change_notes(agent, models)
     return pooled, notes

@@ -1,15 +1,18 @@
 """Which matches count, and how they become the plain results that `ratings` takes."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import TypeVar
 
-from arena.jobs.schedule import rotations
-from arena.records import Match
+from arena.jobs.schedule import Table, rotations
+from arena.records import Match, deal_seed
 from arena.store.reader import Summary
 from ratings import Result
 
 Played = TypeVar("Played", Match, Summary)
+TableDeal = tuple[int, int, Table]
+"""A deal's number and seed, and a table that plays it."""
 
 
 def whole_deals(matches: Iterable[Played]) -> list[Played]:
@@ -27,9 +30,46 @@ def whole_deals(matches: Iterable[Played]) -> list[Played]:
     return kept
 
 
+def open_deals(matches: Sequence[Summary], run_seed: int | None) -> dict[TableDeal, list[Result]]:
+    """Every seating of the deals of one game that a table has not finished from every seat.
+
+    A void or unplayed seating has no returns. A tournament, whose `run_seed` is given, plays its
+    deals in order, so a gap before a table's latest deal is one whose matches took too long.
+    """
+    whole = {table_deal(match) for match in whole_deals(matches)}
+    begun: dict[TableDeal, dict[int, Summary]] = defaultdict(dict)
+    for match in matches:
+        if table_deal(match) not in whole:
+            begun[table_deal(match)][match.rotation] = match
+    if run_seed is not None and matches:
+        latest = {match.table: match.deal for match in matches}
+        seeds = [deal_seed(run_seed, matches[0].game, n) for n in range(matches[-1].deal)]
+        for table, end in latest.items():
+            for deal, seed in enumerate(seeds[:end]):
+                if (deal, seed, table) not in whole:
+                    begun.setdefault((deal, seed, table), {})
+    return {place: list(_seatings(*place, stored)) for place, stored in begun.items()}
+
+
+def _seatings(deal: int, seed: int, table: Table, stored: dict[int, Summary]) -> Iterator[Result]:
+    # The deal fixes each seat's role, so any of its seatings tells them.
+    sides, roles = next(((m.sides, m.roles) for m in stored.values() if m.roles), ((), ()))
+    for turn in range(rotations(table)):
+        returns = stored[turn].returns if turn in stored else ()
+        yield Result(_luck(deal, seed), table[turn:] + table[:turn], returns, sides, roles)
+
+
+def table_deal(match: Summary) -> TableDeal:
+    return match.deal, match.seed, match.table
+
+
 def to_results(matches: Iterable[Played]) -> list[Result]:
-    # With the seed, since runs that were seeded differently share deal numbers but no luck.
     return [
-        Result(m.deal << 32 | m.seed, m.seats, m.returns, m.sides, m.roles, position)
+        Result(_luck(m.deal, m.seed), m.seats, m.returns, m.sides, m.roles, position)
         for position, m in enumerate(matches)
     ]
+
+
+def _luck(deal: int, seed: int) -> int:
+    """With the seed, since runs that were seeded differently share deal numbers but no luck."""
+    return deal << 32 | seed

@@ -8,6 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from arena.reports.boards import Row, TextTable
+from arena.standings.completion import Status
 from arena.store.served_models import Served
 
 _NUMBERS = re.compile(r"[-+\d\s.,%±\[\]]*")
@@ -52,6 +53,7 @@ class StoredRun:
     game_versions: dict[str, str]
     metrics: dict[str, dict[int, float]]
     matches: int
+    status: Status
     served: dict[str, Served]
     """By agent, the models and fingerprints that its server named."""
     taught: str | None

@@ -1,10 +1,9 @@
-"""Writes a report's sections as files. It replaces only the files of an earlier report."""
+"""A report's sections as the contents of files."""
 
 import io
-import os
 import re
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
@@ -13,10 +12,8 @@ from arena.reports.data.formats import write_rows
 from arena.reports.paper import figures, latex
 from arena.reports.paper.contents import Chart, Section, Table, numeric_columns
 from arena.safe_text import printable
-from games import InputError
 
 PAGE = "report.html"
-_LIST_OF_FILES = ".report-files"
 _LONGEST_NAME = 80
 
 
@@ -49,25 +46,6 @@ def as_files(sections: Sequence[Section]) -> dict[str, bytes]:
         )
     )
     return drawn | {name: text.encode() for name, text in texts.items()}
-
-
-def write_folder(files: Mapping[str, bytes], folder: Path) -> None:
-    """An earlier report's files go, so that no stale figure stays beside the new ones."""
-    listing = folder / _LIST_OF_FILES
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        present = set(os.listdir(folder))  # noqa: PTH208 - Only the names are wanted.
-        listed = listing.read_text("utf-8", "replace").split() if listing.name in present else []
-        earlier = present.intersection(listed)
-        for name in sorted((present - earlier).intersection(files)):
-            raise InputError(f"a report would overwrite {folder / name}; choose another --out")
-        for name in {*earlier, _LIST_OF_FILES}:
-            (folder / name).unlink(missing_ok=True)
-        listing.write_text("\n".join(files) + "\n", encoding="utf-8")
-        for name, content in files.items():
-            (folder / name).write_bytes(content)
-    except OSError as error:
-        raise InputError(f"cannot write a report to {folder}: {error}") from error
 
 
 def _file_names(items: Sequence[Chart] | Sequence[Table]) -> dict[int, str]:

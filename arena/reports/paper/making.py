@@ -11,10 +11,12 @@ from arena.reports.paper import figures
 from arena.reports.paper.contents import Section, StoredRun
 from arena.reports.paper.curve_sections import choose_metrics, curve_sections
 from arena.reports.paper.diagnosis_sections import diagnosis_section
-from arena.reports.paper.files import PAGE, as_files, write_folder
-from arena.reports.paper.method import method_section, taught_notes
+from arena.reports.paper.files import PAGE, as_files
+from arena.reports.paper.folder import write_folder
+from arena.reports.paper.method import method_section, taught_notes, unfinished_notes
 from arena.reports.paper.rating_sections import agents_in, rating_sections
 from arena.reports.paper.templates import by_template, template_section
+from arena.reports.status import status
 from arena.standings import leaderboard
 from arena.standings.same_agents import label_agents
 from arena.store import open_run
@@ -33,7 +35,7 @@ class Report:
     page: Path
     files: tuple[Path, ...]
     notes: tuple[str, ...]
-    """Which runs were taught, and whether the ranking survived a change of template."""
+    """Which runs are unfinished or were taught, and whether the ranking survived a template."""
 
 
 def report(
@@ -67,17 +69,19 @@ def report(
     command = ["arena", "report", *map(str, runs), "--out", str(out)]
     command += [word for metric in wanted for word in ("--metric", metric)]
     command += [word for claim in claims for word in ("--same", claim)]
+    unfinished = unfinished_notes(stored)
     with figures.style():
         labels = figures.labels(agents, _LABEL_WIDTH)
         comparison = [template_section(sets, boards, labels)] if len(sets) > 1 else []
-        sections: list[Section] = [*comparison, *curve_sections(learning, drawn)]
+        sections = [Section("Unfinished runs", unfinished)] if unfinished else []
+        sections += [*comparison, *curve_sections(learning, drawn)]
         for template, board in boards.items():
             sections += rating_sections(board, labels, template)
         sections += [diagnosis_section(run.diagnosis) for run in stored if run.diagnosis]
         files = as_files([*sections, method_section(stored, listed_as, labels, command)])
     folder = Path(out).expanduser()
-    write_folder(files, folder)
-    notes = [*taught_notes(stored), *(line for own in comparison for line in own.paragraphs)]
+    notes = [*write_folder(files, folder), *unfinished, *taught_notes(stored)]
+    notes += [line for own in comparison for line in own.paragraphs]
     return Report(folder / PAGE, tuple(folder / name for name in files), tuple(notes))
 
 
@@ -90,6 +94,7 @@ def _read(folder: Path) -> StoredRun:
             game_versions={spec: game.version for spec, game in run.games().items()},
             metrics=run.metrics(),
             matches=run.count(Selection()),
+            status=status(run),
             served=served_models(run),
             taught=taught_note(run),
             diagnosis=run.artefacts(ARTEFACT).get(0),

@@ -19,8 +19,9 @@ _LONGEST_OPTION = 60
 
 _RATINGS = (
     "Every deal was played from every seat, and only deals that were finished from every seat are "
-    "rated. A forfeit counts as the worst return; a void match, in which a server or an agent's "
-    "code failed, does not count. Elo is a Bradley-Terry fit, centred on 0, in which a match "
+    "rated. A forfeit counts as the worst return. A void match, in which a server or an agent's "
+    "code failed, is in no value; intervals and ranks allow for any result that it could have "
+    "had. Elo is a Bradley-Terry fit, centred on 0, in which a match "
     f"scores from 0 to 1 by its margin. Intervals are 95%, from {RESAMPLES:,} Bayesian bootstrap "
     f"resamples of whole deals, and need {FEWEST_DEALS} deals. Ranks come from a t-test of each "
     "pair, corrected by Holm's method. TrueSkill has its package's defaults, without drift."
@@ -45,7 +46,7 @@ def method_section(
         paragraphs.append("The matches of training and evolution are not in the ratings.")
     if any(run.command == "diagnose" for run in runs):
         paragraphs.append("The matches of a diagnosis are never rated.")
-    paragraphs += taught_notes(runs)
+    paragraphs += [*unfinished_notes(runs), *taught_notes(runs)]
     games = dict.fromkeys(
         f"{g} (version {v})" for run in runs for g, v in run.game_versions.items()
     )
@@ -56,6 +57,10 @@ def method_section(
     ]
     tables = [_runs_table(runs), *_agents_table(runs, listed_as, labels)]
     return Section("Method", paragraphs, tables=tables, code=shlex.join(command))
+
+
+def unfinished_notes(runs: Sequence[StoredRun]) -> list[str]:
+    return [run.status.unfinished_note(run.name) for run in runs if run.status.complete is False]
 
 
 def taught_notes(runs: Sequence[StoredRun]) -> list[str]:

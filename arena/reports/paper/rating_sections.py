@@ -8,7 +8,7 @@ from arena.reports.boards import Row, TextTable
 from arena.reports.paper import figures
 from arena.reports.paper.contents import Chart, Section, Table, flat
 
-_RATING_TITLES = {"elo": "Elo", "mean_return": "Mean return", "conservative": "TrueSkill - 3 sigma"}
+_RATING_TITLES = {"elo": "Elo", "mean_return": "Mean return"}
 _FAILURES = {
     "forfeit_rate": "Forfeits",
     "retry_rate": "Retries",
@@ -38,11 +38,10 @@ def rating_sections(
         elif details["notes"]:
             yield Section(game + suffix, details["notes"])
     if rows := board["overall"]:
-        key = "conservative" if rows[0]["elo"] is None else "elo"
         (text,) = boards.overall_tables(board | {"overall": _labelled(rows, labels)})
         yield Section(
             f"Overall{suffix}",
-            charts=[_ratings_chart(f"overall{suffix}", rows, key, labels)],
+            charts=[_ratings_chart(f"overall{suffix}", rows, "elo", labels)],
             tables=[Table(f"ratings overall{suffix}", text, list(map(flat, rows)))],
         )
     if board["notes"]:

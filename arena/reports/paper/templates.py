@@ -112,7 +112,7 @@ def _verdict(rankings: Sequence[Mapping[str, Row]]) -> str:
 def _is_ahead(ranking: Mapping[str, Row], one: str, other: str) -> bool:
     """Whether the leaderboard's own tests show it: by the ranks' intervals, or step by step."""
     upper, lower = ranking[one], ranking[other]
-    if upper["rank"] >= lower["rank"] or not (upper["rank_interval"] and lower["rank_interval"]):
+    if upper["rank"] >= lower["rank"]:
         return False
     rows = list(ranking.values())
     between = rows[rows.index(upper) : rows.index(lower)]
@@ -128,7 +128,7 @@ def _ranks_table(
     title = f"{game}: rank under each template, with the ranks that are not ruled out"
     data = [
         {"template": template, "agent": agent, "rank": row["rank"]}
-        | dict(zip(("rank_low", "rank_high"), row["rank_interval"] or (None, None), strict=True))
+        | dict(zip(("rank_low", "rank_high"), row["rank_interval"], strict=True))
         for template, ranking in ranked.items()
         for agent, row in ranking.items()
     ]
@@ -138,8 +138,7 @@ def _ranks_table(
 def _rank(row: Row | None) -> str:
     if row is None:
         return ""
-    interval = row["rank_interval"]
-    return f"{row['rank']}" + (" [{}, {}]".format(*interval) if interval else "")
+    return "{} [{}, {}]".format(row["rank"], *row["rank_interval"])
 
 
 def _other_changes(sets: Mapping[str, Sequence[StoredRun]]) -> Iterator[str]:

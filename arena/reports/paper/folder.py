@@ -1,0 +1,75 @@
+"""Puts a report's files into a folder. It replaces only what an earlier report wrote there."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+
+from games import InputError
+
+_LISTING = ".report-files"
+"""A line for each file of the report: its name, and the digest of what was written."""
+
+
+def write_folder(files: Mapping[str, bytes], folder: Path) -> list[str]:
+    """Write the files, remove an earlier report's stale ones, and return notes for the user.
+
+    Nothing changes until every new file has been written, and an edit is never lost.
+    """
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return _replace(files, folder)
+    except OSError as error:
+        raise InputError(f"cannot write a report to {folder}: {error}") from error
+
+
+def _replace(files: Mapping[str, bytes], folder: Path) -> list[str]:
+    listed = _listed(folder)
+    new = {name: _digest(content) for name, content in files.items()}
+    names = {name for name, _ in listed} | new.keys()
+    present = {f.name: _digest(f.read_bytes()) for f in folder.iterdir() if f.name in names}
+    changed = {name for name, digest in present.items() if digest != new.get(name)}
+    unedited = {name for name in changed if (name, present[name]) in listed}
+    # The listing of an earlier release has no digests, so any of its files may have been edited.
+    doubtful = {name for name in changed if (name, "") in listed}
+    for name in sorted((changed - unedited - doubtful).intersection(new)):
+        why = "has been edited" if name in dict(listed) else "no report has written"
+        raise InputError(
+            f"a report would overwrite {folder / name}, which {why}; "
+            "rename or remove it, or choose another --out"
+        )
+    notes = []
+    with TemporaryDirectory(prefix=".report-", dir=folder) as scratch:
+        staged = Path(scratch)
+        for name, content in files.items():
+            (staged / name).write_bytes(content)
+        # While the files change places both kinds are listed, so a stopped command can run again.
+        (staged / "both").write_bytes(_listing([*listed, *new.items()]))
+        (staged / "new").write_bytes(_listing(new.items()))
+        (staged / "both").replace(folder / _LISTING)
+        if doubtful:
+            kept = Path(mkdtemp(prefix="earlier-report-", dir=folder))
+            notes.append(f"The earlier report's files may have been edited, and are now in {kept}.")
+            for name in doubtful:
+                (folder / name).replace(kept / name)
+        for name in files:
+            (staged / name).replace(folder / name)
+        for name in unedited - new.keys():
+            (folder / name).unlink()
+        (staged / "new").replace(folder / _LISTING)
+    return notes
+
+
+def _listed(folder: Path) -> set[tuple[str, str]]:
+    if not (folder / _LISTING).exists():
+        return set()
+    lines = (folder / _LISTING).read_text("utf-8", "replace").splitlines()
+    return {(name, digest) for name, _, digest in (line.partition(" ") for line in lines)}
+
+
+def _listing(entries: Iterable[tuple[str, str]]) -> bytes:
+    return "".join(f"{name} {digest}\n" for name, digest in sorted(entries)).encode()
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
