@@ -6,6 +6,7 @@ from typing import Any
 from arena.reports.boards import Row, TextTable
 
 ARTEFACT = "diagnosis"
+MANY_FORFEITS = 0.1
 
 _TITLES = {
     "unaided": "Nothing",
@@ -32,7 +33,20 @@ _FINDINGS = {
     "look_ahead": "It gains from a look-ahead, so it does not see one move ahead by itself.",
     "move_values": "It gains from the moves' values, so it misjudges moves by itself.",
 }
+_SUBJECTS = {
+    "forfeits": "its forfeits",
+    "first_listed": "a taste for the first listed move",
+    "reordered": "the order of the moves",
+    "reworded": "the prompt's wording",
+    "wins": "the wins that it takes",
+    "threats": "the threats that it parries",
+    "prediction": "its predictions",
+    "hidden_state": "the gain from the hidden state",
+    "look_ahead": "the gain from a look-ahead",
+    "move_values": "the gain from the moves' values",
+}
 _NO_FINDING = "No weakness is shown. More deals may show one."
+_UNFINISHED = "It is not finished: the figures rest on what has been played."
 
 
 def diagnosis_tables(diagnosis: dict[str, Any]) -> Iterator[TextTable]:
@@ -45,9 +59,28 @@ def diagnosis_tables(diagnosis: dict[str, Any]) -> Iterator[TextTable]:
 def findings_table(diagnosis: dict[str, Any]) -> TextTable:
     against = f" with {diagnosis['opponent']}" if diagnosis["opponent"] else ""
     title = f"{diagnosis['agent']} in {diagnosis['game']}{against}, {diagnosis['deals']:,} deals"
-    return TextTable(
-        title, notes=[_FINDINGS[key] for key in diagnosis["findings"]] or [_NO_FINDING]
-    )
+    lines = [_FINDINGS[key] for key in diagnosis["findings"]]
+    # An earlier release stored no such list.
+    if open_keys := diagnosis.get("inconclusive") or lacking_evidence(diagnosis):
+        subjects = "; ".join(_SUBJECTS[key] for key in open_keys)
+        lines.append(f"There is too little evidence to judge: {subjects}.")
+    if diagnosis["shortfall"]:
+        lines.append(_UNFINISHED)
+    return TextTable(title, notes=lines or [_NO_FINDING])
+
+
+def lacking_evidence(diagnosis: dict[str, Any]) -> list[str]:
+    """The findings that apply but could not have shown, for want of deals or of legal moves."""
+    returns, shares = diagnosis["returns"], diagnosis["skills"] | diagnosis["consistency"]
+    measured = {key for key, row in shares.items() if row["share_interval"]}
+    for key, row in returns.items():
+        if key == "unaided" and row["mean_return_interval"]:
+            measured.add("forfeits")
+        elif row["gain_interval"] and row["forfeit_rate"] <= MANY_FORFEITS:
+            measured.add(key)
+    # Whether it ever has a win to take or a threat to parry depends on its opponent.
+    settled = {*measured, *diagnosis["findings"], *diagnosis["left_out"], "wins", "threats"}
+    return [key for key in _FINDINGS if key not in settled]
 
 
 def measure_tables(diagnosis: dict[str, Any]) -> dict[str, tuple[TextTable, str]]:
@@ -70,8 +103,7 @@ def diagnosis_notes(diagnosis: dict[str, Any]) -> list[str]:
     notes = [f"{_TITLES[key]}: not measured, since {why}." for key, why in left_out]
     if diagnosis["tokens"]:
         notes.append(f"It used {diagnosis['tokens']:,} tokens, and cost {diagnosis['cost']:.4f}.")
-    unfinished = ["It is not finished: the figures rest on what has been played."]
-    return [*(unfinished if diagnosis["shortfall"] else []), *diagnosis["notes"], *notes]
+    return [*diagnosis["notes"], *notes]
 
 
 def _return_cells(key: str, row: Row) -> list[str]:

@@ -57,18 +57,21 @@ def play_diagnosis(plan: Plan, out: str | Path | None, progress: Progress | None
         session = Session(run, agent_pool, plan.entrants, settings, planned, progress, rated=False)
         session.play(fixtures)
 
-        unaided = _played(run, list(plan.fixtures(deals)))
+        unaided = _stored(run, list(plan.fixtures(deals)))
         names = {kind: answerer.name for kind, answerer in plan.answerers.items()}
-        questions = [questions_on(match, plan.agent.name, names) for match in unaided]
+        questions = [
+            [] if match.outcome == "void" else questions_on(match, plan.agent.name, names)
+            for match in unaided
+        ]
         branches = [question.fixture for asked in questions for question in asked]
         session.standing.planned = len(fixtures) + len(branches)
         session.play(branches, limits=replace(settings.limits, max_turns=1))
 
         figures = Figures(plan)
-        figures.add_returns(run.summaries([fixture.id for fixture in fixtures]))
+        figures.add_returns(list(run.summaries([fixture.id for fixture in fixtures])))
         for match, asked in zip(unaided, questions, strict=True):
             figures.add_tactics(match)
-            answers = {m.id: m for m in _played(run, [question.fixture for question in asked])}
+            answers = {m.id: m for m in _stored(run, [question.fixture for question in asked])}
             figures.add_answers(
                 [(q, answers[q.fixture.id]) for q in asked if q.fixture.id in answers]
             )
@@ -77,10 +80,10 @@ def play_diagnosis(plan: Plan, out: str | Path | None, progress: Progress | None
         return diagnosis
 
 
-def _played(run: Run, fixtures: list[Fixture]) -> list[Match]:
-    """The matches of those fixtures that have been played and are not void."""
+def _stored(run: Run, fixtures: list[Fixture]) -> list[Match]:
+    """The matches of those fixtures that have been played."""
     stored = run.summaries([fixture.id for fixture in fixtures])
-    return [run.match(match.id) for match in list(stored) if match.outcome != "void"]
+    return [run.match(match.id) for match in list(stored)]
 
 
 def _fixed_settings(plan: Plan) -> dict[str, Any]:

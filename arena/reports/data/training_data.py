@@ -2,8 +2,8 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Any
 
@@ -25,18 +25,20 @@ class _Choice:
     """The first reply from a match with the result that was asked for."""
     total: float = 0.0
     times: int = 0
+    void_ranges: list[tuple[float, float]] = field(default_factory=list)
+    """The range of returns of each void match in which it was played."""
 
-    @property
-    def mean_return(self) -> float:
-        """A refused reply is worse than any that was played."""
-        return self.total / self.times if self.times else -inf
+    def mean_return(self, end: Callable[[tuple[float, float]], float]) -> float:
+        """With this `end` of its range for each void match. A refused reply is worse than any."""
+        times = self.times + len(self.void_ranges)
+        return (self.total + sum(map(end, self.void_ranges))) / times if times else -inf
 
 
 def sft_rows(request: Request) -> Iterator[dict[str, Any]]:
     """A prompt and a completion for each reply that was played."""
     with_tools, found = _has_tools(request), False
-    for _, _, chat in _chats(request):
-        if chat.choice is not None:
+    for match, _, chat in _chats(request):
+        if chat.choice is not None and match.returns:
             found = True
             yield _row(chat, with_tools, completion=chat)
     if not found:
@@ -44,11 +46,18 @@ def sft_rows(request: Request) -> Iterator[dict[str, Any]]:
 
 
 def dpo_rows(request: Request) -> Iterator[dict[str, Any]]:
-    """At each prompt, the choice with the highest mean return against each that got less."""
+    """At each prompt, the choice with the highest mean return against each that got less.
+
+    A preference has to hold whatever the void matches would have given.
+    """
+    ranges = {spec: g.return_range for run in request.runs() for spec, g in run.games().items()}
     prompts: dict[str, dict[object, _Choice]] = defaultdict(lambda: defaultdict(_Choice))
     # A mean over the won matches alone would say nothing, so `result` only picks the chosen reply.
     for match, seat, chat in _chats(replace(request, result=None)):
         choice = prompts[chat.question][chat.choice]
+        if not match.returns:
+            choice.void_ranges += [ranges[match.game]] if chat.choice else []
+            continue
         choice.example = choice.example or chat
         if chat.choice is not None:
             choice.total += match.returns[seat]
@@ -57,9 +66,9 @@ def dpo_rows(request: Request) -> Iterator[dict[str, Any]]:
                 choice.fitting_example = choice.fitting_example or chat
     with_tools, found = _has_tools(request), False
     for choices in prompts.values():
-        best = max(choices.values(), key=lambda choice: choice.mean_return)
+        best = max(choices.values(), key=lambda choice: choice.mean_return(min))
         for other in choices.values():
-            is_worse = other.mean_return < best.mean_return - _SMALLEST_GAP
+            is_worse = other.mean_return(max) < best.mean_return(min) - _SMALLEST_GAP
             if is_worse and (chosen := best.fitting_example) and other.example:
                 found = True
                 yield _row(chosen, with_tools, chosen=chosen, rejected=other.example)
@@ -71,14 +80,14 @@ def dpo_rows(request: Request) -> Iterator[dict[str, Any]]:
 
 
 def _chats(request: Request) -> Iterator[tuple[Match, int, Chat]]:
-    """The attempts that fit, each with its match and seat. Void matches have none."""
+    """The attempts that fit, each with its match and seat."""
     for run in request.runs():
         if run.settings().get("command") == "diagnose":  # Its prompts hold hints and questions.
             _log.warning("Warning: %s is left out: a diagnosis is no ordinary play.", run.folder)
             continue
         reader = ChatReader(run)
         for match in request.matches(run):
-            for seat, chat in reader.chats(match, request.seats(match) if match.returns else ()):
+            for seat, chat in reader.chats(match, request.seats(match)):
                 yield match, seat, chat
         if reader.left_out:
             _log.warning(
