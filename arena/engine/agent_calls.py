@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from agents import Agent, Decision, Reply
 from arena.engine.async_agents import wait_for
 from arena.engine.judging import as_replies
+from arena.engine.memory import memory_error_in, stop_if_out_of_memory
 from arena.engine.referee import voided
 from arena.engine.requests import Answer, ReplyLog, Request
 from arena.records import Fixture, Match
@@ -22,11 +23,13 @@ def ask_batch(
     """A reply or an error for each request.
 
     A batch that fails is halved until it fits in memory, or only the requests at fault fail.
+    A request that does not fit alone stops the run.
     `renew` gives a request again for such a retry, with a generator that has not been drawn from.
     """
     replies = _replies_or_error(agent, [request.decision for request in batch])
     if isinstance(replies, Exception):
         if len(batch) == 1:
+            stop_if_out_of_memory(replies, batch[0].answerer)
             return [replies]
         middle = len(batch) // 2
         answers: list[Answer] = []
@@ -115,9 +118,10 @@ def _replies_or_error(agent: Agent, decisions: list[Decision]) -> Sequence[Reply
     except (InputError, Stopped):
         raise
     except Exception as error:
+        failure = memory_error_in(error) or error
         # Tracebacks hold the failed call's variables, such as a cache that filled the memory.
-        error.__traceback__ = error.__context__ = error.__cause__ = None
-        return error
+        failure.__traceback__ = failure.__context__ = failure.__cause__ = None
+        return failure
 
 
 def _error_of(hook: Callable[..., Any], *arguments: object) -> Exception | None:

@@ -11,6 +11,7 @@ import games
 from agents import Attempt, ContextOverflow, Decision, Reply, ServerFault
 from agents.types import EarlierTurn
 from arena.engine.judging import Verdict, forfeit_returns, judge
+from arena.engine.memory import stop_if_out_of_memory
 from arena.records import Fault, Fixture, Match, Outcome, Turn, play_prefix
 from games.pictures import image_in
 
@@ -60,6 +61,7 @@ def remove_finished_seat(env: Any) -> None:
 
 def voided(match: Match, error: BaseException, offender: int | None = None) -> Match:
     """The match without a result. One that is void already keeps its first reason."""
+    stop_if_out_of_memory(error, match.game if offender is None else match.seats[offender])
     if match.fault:
         return match
     fault: Fault = "error"
@@ -87,7 +89,8 @@ def _check_turn(text: object, info: dict[str, Any]) -> None:
 class Referee:
     """One match in progress: it steps the environment, judges replies and builds the record.
 
-    Either `result` is set or `decision()` is waiting. Any exception voids this match only.
+    Either `result` is set or `decision()` is waiting. An exception voids this match only, unless
+    memory has run out.
     """
 
     def __init__(self, fixture: Fixture, limits: Limits) -> None:

@@ -145,9 +145,11 @@ def test_a_batch_that_ran_out_of_memory_is_freed_before_its_halves_are_tried(is_
                 raise
 
     allocated, healthy = weakref.WeakSet(), self_play("kuhn_poker", deals=16)
+    too_long = None
+    assert self_play("kuhn_poker", Model(), deals=16) == healthy
     too_long = healthy[0].id
-    first, *rest = self_play("kuhn_poker", Model(), deals=16)
-    assert (first.outcome, rest) == ("void", healthy[1:])
+    with pytest.raises(Stopped, match="a ran out of memory"):
+        self_play("kuhn_poker", Model(), deals=16)
 
 
 def test_a_games_error_voids_only_its_match(tmp_path):
