@@ -52,6 +52,8 @@ class Reply:
     """The picture that went with `prompt`: a data URL, or a digest if it can be drawn again."""
     messages: tuple[dict[str, str], ...] | None = field(default=None, repr=False, kw_only=True)
     """`prompt` as chat messages, before any chat template. Tools come first, as role `tools`."""
+    provider_fields: str | None = field(default=None, repr=False, kw_only=True)
+    """As JSON, what a server wants back with this reply, such as a tool call's signature."""
 
     @property
     def written(self) -> str:
@@ -148,7 +150,13 @@ class Agent(Protocol):
     def act(self, decisions: Sequence[Decision], /) -> Replies | Awaitable[Replies]: ...
 
 
-class ServerFault(Exception):
+class BilledError(Exception):
+    """A try that gave no reply. Its `usage`, if it was or may have been billed, counts."""
+
+    usage: Usage | None = None
+
+
+class ServerFault(BilledError):
     """A temporary failure. It is tried again and costs the agent no attempt."""
 
     def __init__(
@@ -157,10 +165,13 @@ class ServerFault(Exception):
         super().__init__(message)
         self.retry_after = retry_after
         self.usage = usage
-        """What the failed try was billed for."""
 
 
-class Filtered(Exception):
+class RateLimited(ServerFault):
+    """A quota is used up. If it stays so through all retries, the run stops."""
+
+
+class Filtered(BilledError):
     """A server's content filter withheld the reply. The agent is not to blame."""
 
     def __init__(self, message: str, usage: Usage | None = None) -> None:
@@ -168,7 +179,7 @@ class Filtered(Exception):
         self.usage = usage
 
 
-class ContextOverflow(Exception):
+class ContextOverflow(BilledError):
     """The prompt does not fit the model. Asking again cannot help."""
 
 

@@ -18,6 +18,7 @@ class Response:
     headers: dict = field(default_factory=dict)
     delay: float = 0.0
     drop: bool = False
+    endless: bool = False
 
 
 def completion(content, finish_reason="stop", delay=0.0, **message):
@@ -44,7 +45,7 @@ class MockServer(ThreadingHTTPServer):
     def __init__(self, respond=legal_move):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.respond = respond
-        self.requests, self.keys = [], set()
+        self.requests, self.keys, self.headers = [], set(), []
         self.active = self.most_active = 0
         self.lock = threading.Lock()
 
@@ -77,6 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
         with server.lock:
             server.requests.append(request := json.loads(sent))
             server.keys.add(self.headers["Authorization"])
+            server.headers.append(str(self.headers))
             server.active += 1
             server.most_active = max(server.most_active, server.active)
             response = server.respond(request)
@@ -93,11 +95,14 @@ class _Handler(BaseHTTPRequestHandler):
         )
         with suppress(ConnectionError):
             self.send_response(response.status)
-            headers = {"Content-Type": "application/json", "Content-Length": len(body)}
+            length = 1 << 60 if response.endless else len(body)
+            headers = {"Content-Type": "application/json", "Content-Length": length}
             for name, value in {**headers, **response.headers}.items():
                 self.send_header(name.replace("_", "-"), value)
             self.end_headers()
             self.wfile.write(body)
+            while response.endless:
+                self.wfile.write(b" " * 65536)
 
     def log_message(self, *_):
         pass

@@ -1,85 +1,132 @@
 """Sends a chat completion request for each decision, and reads the reply from the response."""
 
 import asyncio
-import ipaddress
+import json
 import logging
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
-import openai
-
-from agents.api.errors import LONGEST_QUOTE, CutOff, no_choices_error, status_error
-from agents.api.options import DEFAULT_KEY_VARIABLE, ApiOptions
+from agents.api.connection import MIB, Connection, NoResponse, NotSent
+from agents.api.errors import (
+    GATEWAY_TIMEOUTS,
+    LONGEST_QUOTE,
+    CutOff,
+    context_length,
+    error_within,
+    no_choices_error,
+    status_error,
+)
+from agents.api.json_text import read_json
+from agents.api.options import ApiOptions
 from agents.api.pictures import with_picture
+from agents.api.provider_fields import demanded_fields, provider_fields, with_provider_fields
 from agents.api.tool_calls import calls_as_text, with_tool_calls
+from agents.api.truncation import TruncationCheck, padded
 from agents.prompts.pictures import recorded
 from agents.prompts.prompter import Conversation
 from agents.replies.answers import with_fields
-from agents.types import Decision, Filtered, Reply, ServerFault, Usage
+from agents.types import BilledError, ContextOverflow, Decision, Filtered, Reply, ServerFault, Usage
 from agents.usage import billed_tokens, reasoning_tokens
+from games import InputError
 
+_LARGEST_RESPONSE = 8 * MIB
 # Finish reasons. Gemini adds a cause after a colon.
 _CUT_OFF = {"length", "max_tokens", "model_length"}
 _FILTERED = {"content_filter", "safety", "recitation", "prohibited_content", "sensitive"}
 _BROKEN_OFF = {"error", "abort", "aborted", "insufficient_system_resource", "network_error"}
+_WANTS_OTHER_LIMIT = re.compile(r"use \W{0,2}max_completion_tokens", re.IGNORECASE)
+_TOKENS_A_SECOND = 100
+"""What a model without a limit is taken to have written while its lost reply was awaited."""
 _SHORTEST_SECRET = 8
 
 _log = logging.getLogger("agents")
 
 
 class ApiAgent:
-    """A model behind an OpenAI-compatible server."""
+    """A model behind an OpenAI-compatible server. The runner tries again after a fault."""
 
     stateless = True
 
-    def __init__(self, settings: ApiOptions, key: str) -> None:
+    def __init__(
+        self, settings: ApiOptions, url: str, headers: Mapping[str, str], key: str
+    ) -> None:
         self.concurrency = settings.concurrency
-        self.rate_channel = (
-            settings.base_url,
-            settings.model,
-            settings.api_key_env,
-            self.concurrency,
-        )
+        self.rate_channel = (url, settings.model, settings.api_key_env, self.concurrency)
         self.max_retries = settings.max_retries
-        self.settings = self._settings = settings
+        self.settings = settings
+        self.connection = Connection(url, headers, _LARGEST_RESPONSE)
         self._key = key
         self._prompter = settings.prompter()
         self._options = settings.request_fields()
-        # The runner does the retrying: it knows when a run is stopping.
-        self._client = openai.AsyncOpenAI(
-            base_url=settings.base_url, api_key=key or "none", max_retries=0, timeout=None
-        )
-        if key and not settings.api_key_env:
-            _warn_once_of_default_key(self._client.base_url.host)
+        self._demanded: set[str] = set()
+        """The fields of earlier replies without which the server has refused a request."""
+        self._truncation = TruncationCheck()
 
     async def act(self, decisions: Sequence[Decision]) -> list[Reply]:
         return list(await asyncio.gather(*map(self._answer, decisions)))
 
     async def _answer(self, decision: Decision) -> Reply:
         conversation = self._prompter.conversation(decision)
-        model, messages = self._settings.model, conversation.messages
-        request = {"model": model, "messages": messages, **self._options}
-        if conversation.tools:
-            request["messages"] = with_tool_calls(messages)
-            request["tools"] = conversation.tools
-        if not (png := conversation.has_picture and decision.picture):
-            return await self._reply(request, conversation, decision)
-        request["messages"] = with_picture(request["messages"], png)
-        reply = await self._reply(request, conversation, decision)
-        return replace(reply, picture=recorded(png, decision))
+        png = decision.picture if conversation.has_picture else None
+        request = self._request(conversation, decision, png)
+        try:
+            reply = await self._reply(request, conversation, decision)
+        except InputError as refusal:
+            self._adapt_to(str(refusal))
+            if (adapted := self._request(conversation, decision, png)) == request:
+                raise
+            reply = await self._reply(adapted, conversation, decision)
+        except ContextOverflow as overflow:
+            self._check_room_for_prompts(overflow, decision)
+            raise
+        return replace(reply, picture=recorded(png, decision)) if png else reply
+
+    def _request(
+        self, conversation: Conversation, decision: Decision, png: bytes | None
+    ) -> dict[str, Any]:
+        messages: list[dict[str, Any]] = conversation.messages
+        tools = {"tools": conversation.tools} if conversation.tools else {}
+        if tools:
+            texts = [message["content"] for message in messages]
+            # `history_tokens` does not count reasoning, and so could not bound it.
+            past = self.settings.history_tokens is None
+            messages = with_provider_fields(
+                with_tool_calls(messages), texts, decision, self._demanded, past_reasoning=past
+            )
+        if png:
+            messages = with_picture(messages, png)
+        return {"model": self.settings.model, "messages": messages, **self._options, **tools}
+
+    def _adapt_to(self, refusal: str) -> None:
+        """Word later requests as a server's refusal asks, where that changes nothing of play."""
+        self._demanded |= demanded_fields(refusal)
+        if _WANTS_OTHER_LIMIT.search(refusal) and (limit := self._options.pop("max_tokens", None)):
+            self._options.setdefault("max_completion_tokens", limit)
+
+    def _check_room_for_prompts(self, overflow: ContextOverflow, decision: Decision) -> None:
+        """Raise if the limit on replies is at fault, and so would void match after match."""
+        limit, length = self.settings.token_limit, context_length(overflow)
+        if limit is None or length is None:
+            return
+        is_first = not (decision.earlier or decision.refused)
+        if limit >= length or (is_first and 2 * limit > length):
+            raise InputError(
+                f"openai:{self.settings.model}: replies of {limit:,} tokens leave the prompt no "
+                f"room in a context of {length:,}. Lower max_tokens; {overflow}"
+            ) from None
 
     async def _reply(
         self, request: dict[str, Any], conversation: Conversation, decision: Decision
     ) -> Reply:
-        settings, started = self._settings, time.perf_counter()
+        started = time.perf_counter()
         prompt, estimate = conversation.as_text(), conversation.estimated_tokens()
         try:
-            body = await self._post(request)
+            body = await self._post(request, estimate, self.settings.token_limit)
         except CutOff:
-            usage = self._usage(estimate, settings.reply_limit, started)
+            usage = self._usage(estimate, self.settings.reply_limit, started)
             return Reply(text="", prompt=prompt, cut_off=True, usage=usage)
         try:
             choice = body["choices"][0]
@@ -87,26 +134,47 @@ class ApiAgent:
             calls = self._clean(calls_as_text(message))
             text = "\n".join(filter(None, [self._clean(message.get("content")), calls]))
             reasoning = self._clean(message.get("reasoning_content") or message.get("reasoning"))
+            fields = self._clean(provider_fields(message)) if conversation.tools else ""
         except (LookupError, TypeError, AttributeError):
-            raise no_choices_error(self._clean(str(body))) from None
-        usage = self._usage(*billed_tokens(body.get("usage"), estimate, text + reasoning), started)
+            error = no_choices_error(self._clean(str(body)))
+            raise _billed(error, self._reported_usage(body, estimate, started)) from None
         usage = replace(
-            usage,
+            self._usage(*billed_tokens(body.get("usage"), estimate, text + reasoning), started),
             reasoning_tokens=reasoning_tokens(body.get("usage")),
             model=self._clean(body.get("model")) or None,
             fingerprint=self._clean(body.get("system_fingerprint")) or None,
         )
         cut_off = self._check_finish(choice, usage)
         self._check_limit(request, body.get("usage"), usage)
+        counted, _ = billed_tokens(body.get("usage"), 0, "")
+        if counted and self._truncation.is_due(estimate, counted, usage.fingerprint):
+            usage = await self._check_prompt_was_whole(request, usage)
+            self._truncation.found_whole(estimate, counted)
         reply = Reply(
-            text=text, reasoning=reasoning or None, prompt=prompt, cut_off=cut_off, usage=usage
+            text=text,
+            reasoning=reasoning or None,
+            prompt=prompt,
+            cut_off=cut_off,
+            usage=usage,
+            messages=conversation.recorded(),
+            provider_fields=fields or None,
         )
-        reply = replace(reply, messages=conversation.recorded())
         return with_fields(reply, decision) if calls else self._prompter.read(reply, decision)
 
     def _usage(self, read: int, written: int, started: float) -> Usage:
-        cost = self._settings.cost(read, written)
+        cost = self.settings.cost(read, written)
         return Usage(read, written, cost, time.perf_counter() - started)
+
+    def _reported_usage(self, body: Any, estimate: int, started: float) -> Usage | None:
+        """What a response without a reply says was used."""
+        reported = body.get("usage") if isinstance(body, dict) else None
+        return self._usage(*billed_tokens(reported, estimate, ""), started) if reported else None
+
+    def _assumed_usage(self, estimate: int, limit: int | None, started: float) -> Usage:
+        """What a request may have used whose response was lost."""
+        at_full_speed = int(_TOKENS_A_SECOND * (time.perf_counter() - started))
+        written = limit or max(self.settings.reply_limit, at_full_speed)
+        return self._usage(estimate, written, started)
 
     def _check_finish(self, choice: dict[str, Any], usage: Usage) -> bool:
         """Whether the reply is cut off. Raises if the server ended it, and not the model."""
@@ -130,25 +198,74 @@ class ApiAgent:
         if not isinstance(reported, dict) or not isinstance(reported.get("completion_tokens"), int):
             return
         if reported["completion_tokens"] > limit:
-            problem = f"the server of {self._settings.model} ignores max_completion_tokens"
+            problem = f"the server of {self.settings.model} ignores max_completion_tokens"
             if self._options.pop("max_completion_tokens", None):
                 self._options["max_tokens"] = limit
                 _log.warning("Warning: %s, so the limit now goes as max_tokens.", problem)
             raise ServerFault(problem, usage=usage)
 
-    async def _post(self, request: dict[str, Any]) -> Any:
-        """Errors are raised without their causes, which may quote the key."""
+    async def _check_prompt_was_whole(self, request: dict[str, Any], usage: Usage) -> Usage:
+        """Raise if the server cut the prompt. Returns `usage` with what it took to find out."""
+        counted = usage.input_tokens
         try:
-            # A deadline for the whole request; the client's own restarts with every byte.
-            async with asyncio.timeout(self._settings.timeout):
-                return await self._client.post("/chat/completions", body=request, cast_to=object)
-        except TimeoutError:
-            raise ServerFault(f"no reply within {self._settings.timeout:g} seconds") from None
-        except openai.APIStatusError as error:
-            said, headers = self._clean(error.response.text), error.response.headers
-            raise status_error(self._settings.model, error.status_code, said, headers) from None
-        except (openai.APIError, ValueError) as error:  # ValueError: the body is not JSON.
-            raise ServerFault(self._clean(f"{self._client.base_url}: {error}")) from None
+            body = await self._post(padded(request), counted, 1)
+        except ServerFault as fault:
+            fault.usage = self._sum(usage, fault.usage or Usage())
+            raise
+        except (ContextOverflow, CutOff, Filtered, InputError):
+            return usage  # Ollama refuses nothing that differs so little from what it has answered.
+        reported = body.get("usage") if isinstance(body, dict) else None
+        again, written = billed_tokens(reported, 0, "")
+        usage = self._sum(usage, Usage(again, written))
+        if 0 < again <= counted:
+            overflow = ContextOverflow(
+                f"the server cut the prompt to {counted:,} tokens. Give its model a longer "
+                "context; for Ollama, set OLLAMA_CONTEXT_LENGTH"
+            )
+            raise _billed(overflow, usage)
+        return usage
+
+    def _sum(self, usage: Usage, more: Usage) -> Usage:
+        read = usage.input_tokens + more.input_tokens
+        written = usage.output_tokens + more.output_tokens
+        cost = self.settings.cost(read, written)
+        return replace(usage, input_tokens=read, output_tokens=written, cost=cost)
+
+    async def _post(self, request: dict[str, Any], estimate: int, limit: int | None) -> Any:
+        """The response's JSON. `estimate` and `limit` are the prompt's and the reply's tokens.
+
+        Errors are raised without their causes, which may quote the key.
+        """
+        url, started = self.connection.url, time.perf_counter()
+        try:
+            response = await self.connection.send(
+                "/chat/completions", request, self.settings.timeout
+            )
+        except NoResponse as error:
+            usage = self._assumed_usage(estimate, limit, started)
+            billed = None if isinstance(error, NotSent) else usage
+            raise ServerFault(self._clean(f"{url}: {error}"), usage=billed) from None
+        assumed = self._assumed_usage(estimate, limit, started)
+        if not response.is_success:
+            refusal = self._status_error(response.status, response.text, response.headers)
+            raise _billed(refusal, assumed if response.status in GATEWAY_TIMEOUTS else None)
+        try:
+            body = read_json(response.text)
+        except ValueError as error:
+            raise ServerFault(f"{url}: the response {error}", usage=assumed) from None
+        if within := error_within(body):
+            status, said = within
+            refusal = self._status_error(status, json.dumps(said), response.headers)
+            reported = self._reported_usage(body, estimate, started)
+            raise _billed(refusal, reported or (assumed if status in GATEWAY_TIMEOUTS else None))
+        return body
+
+    def _status_error(self, status: int, said: str, headers: Mapping[str, str]) -> Exception:
+        error = status_error(self.settings.model, status, self._clean(said), headers)
+        wants_key = status in (401, 403) or "api key" in said.lower()  # Gemini says 400.
+        if isinstance(error, InputError) and wants_key and not self._key:
+            return InputError(f"{error} No key was sent: name its variable in api_key_env.")
+        return error
 
     def _clean(self, content: Any) -> str:
         """The text of a field, without the key and without lone surrogates."""
@@ -159,20 +276,8 @@ class ApiAgent:
         return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_SECRET else text
 
 
-@cache
-def _warn_once_of_default_key(host: str) -> None:
-    if not (f".{host}".endswith(".api.openai.com") or _is_this_machine(host)):
-        _log.warning(
-            "Warning: the key in %s goes to %s, which is not OpenAI's host. To send another, or to "
-            "confirm this one, name its variable in api_key_env.",
-            DEFAULT_KEY_VARIABLE,
-            host,
-        )
-
-
-def _is_this_machine(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return f".{host}".endswith(".localhost")
-    return address.is_loopback or address.is_unspecified
+def _billed(error: Exception, usage: Usage | None) -> Exception:
+    """`error` with what its request cost, if it is of a kind after which the run goes on."""
+    if isinstance(error, BilledError):
+        error.usage = usage
+    return error

@@ -1,5 +1,6 @@
 """The options of an `openai:` agent."""
 
+import json
 import os
 import re
 from typing import Any
@@ -7,13 +8,23 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
+from agents.api.json_text import check_depth, read_json
 from agents.settings import ModelSettings
-from games.specs import literal
 
-DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
 _ASSUMED_REPLY_TOKENS = 1000
 _TEMPLATE_FIELD = "chat_template_kwargs"
+_LIMITS = ("max_completion_tokens", "max_tokens")
 _SAMPLING = {"temperature", "top_p", "max_tokens", "max_completion_tokens", "reasoning_effort"}
+
+
+def plain_address(url: str) -> str:
+    """A server's address without a final slash, or a `ValueError` that does not quote it."""
+    address = urlsplit(url)
+    if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
+        raise ValueError("must start with http:// or https:// and a host")
+    if address.username or address.password or address.query:
+        raise ValueError("is stored with the run, so it takes no login or query; use api_key_env")
+    return url.rstrip("/")
 
 
 class ApiOptions(ModelSettings):
@@ -37,19 +48,18 @@ class ApiOptions(ModelSettings):
     concurrency: int = Field(8, ge=1, le=1000)
     max_retries: int = Field(8, ge=0)
 
-    _extra_from_json = field_validator("extra", mode="before")(literal)
+    _plain_address = field_validator("base_url")(plain_address)
 
-    @field_validator("base_url")
+    @field_validator("extra", mode="before")
     @classmethod
-    def _plain_address(cls, base_url: str) -> str:
-        address = urlsplit(base_url)
-        if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
-            raise ValueError("must start with http:// or https:// and a host")
-        if address.username or address.query:
-            raise ValueError(
-                "is stored with the run, so it takes no login or query; use api_key_env"
-            )
-        return base_url.rstrip("/")
+    def _can_be_sent(cls, given: Any) -> Any:
+        fields = read_json(given) if isinstance(given, str) else given
+        check_depth(fields)
+        try:
+            json.dumps(fields, allow_nan=False)
+        except (TypeError, ValueError):
+            raise ValueError("has a value that JSON lacks, such as NaN or a date") from None
+        return fields
 
     @field_validator("api_key_env")
     @classmethod
@@ -91,4 +101,10 @@ class ApiOptions(ModelSettings):
 
     @property
     def reply_limit(self) -> int:
-        return self.max_completion_tokens or self.max_tokens or _ASSUMED_REPLY_TOKENS
+        return self.token_limit or _ASSUMED_REPLY_TOKENS
+
+    @property
+    def token_limit(self) -> int | None:
+        """The limit that requests set on a reply, also through `extra`."""
+        limits = (self.extra.get(name, getattr(self, name)) for name in _LIMITS)
+        return next((limit for limit in limits if isinstance(limit, int) and limit > 0), None)

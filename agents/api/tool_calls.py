@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from agents.api.json_text import json_or_text
 from agents.prompts.messages import Message
 from agents.replies.answers import TOOL, call_text
-from games.specs import literal
 
 _CALL = re.compile(r"<tool_call>\n(\{.*\})\n</tool_call>")
 
@@ -19,7 +19,7 @@ def calls_as_text(message: dict[str, Any]) -> str:
 
 
 def _as_text(function: dict[str, Any]) -> str:
-    name, arguments = function.get("name") or TOOL, literal(function.get("arguments"))
+    name, arguments = function.get("name") or TOOL, json_or_text(function.get("arguments"))
     if isinstance(arguments, str):  # Not JSON. Quoting it would hide which part is notes.
         return f"<tool_call>\n{name} {arguments}\n</tool_call>"
     return call_text(name, arguments)
@@ -48,6 +48,6 @@ def with_tool_calls(messages: Sequence[Message]) -> list[dict[str, Any]]:
 
 def _arguments(text: str) -> dict[str, Any] | None:
     """Those of the last call, which is the one that counted. A malformed call stays text."""
-    call = literal([None, *_CALL.findall(text)][-1])
+    call = json_or_text([None, *_CALL.findall(text)][-1])
     arguments = call.get("arguments") if isinstance(call, dict) else None
     return arguments if isinstance(arguments, dict) else None

@@ -100,9 +100,10 @@ def _json_answers(text: str) -> Iterator[Answer]:
             continue
         try:
             value, stop = decoder.raw_decode(text, start)
+            fields = _fields(value)
         except (ValueError, RecursionError):
             continue
-        if fields := _fields(value):
+        if fields:
             end = stop
             yield Answer(fields, text[:start], text[end:])
 

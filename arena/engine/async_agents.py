@@ -16,7 +16,7 @@ from random import Random
 from typing import Any, TypeVar
 
 from agents import Reply, ServerFault
-from agents.types import Filtered
+from agents.types import BilledError, RateLimited
 from arena.engine.judging import as_replies
 from arena.engine.requests import Answer, ReplyLog, Request
 from arena.safe_text import printable
@@ -142,7 +142,7 @@ class AsyncAgents:
         pause = _FIRST_PAUSE
         while not (self._stopping.is_set() or self._reply_log.exhausted()):
             answer = await self._try_once(request)
-            if isinstance(answer, ServerFault | Filtered) and answer.usage:
+            if isinstance(answer, BilledError) and answer.usage:
                 self._reply_log.charge(request, answer.usage)
             if isinstance(answer, Reply):
                 self._answered[channel] += 1
@@ -151,6 +151,11 @@ class AsyncAgents:
             if not isinstance(answer, ServerFault):
                 return answer
             if not retries_left and self._answered[channel] == answered_before:
+                if isinstance(answer, RateLimited):
+                    raise Stopped(
+                        f"{request.answerer}: {answer}. Its quota stays used up. "
+                        "Run the same command again later to continue."
+                    )
                 # Until it answers again, its other requests get one try and not minutes each.
                 self._down.add(channel)
             wished = self._wished_wait(request.answerer, answer)

@@ -38,7 +38,7 @@ def as_replies(answers: Any, decisions: Sequence[Decision]) -> list[Reply]:
 
 def _as_reply(answer: object, decision: Decision) -> Reply:
     if isinstance(answer, Reply):
-        for name in ("move", "message", "text", "reasoning", "prompt"):
+        for name in ("move", "message", "text", "reasoning", "prompt", "provider_fields"):
             if not isinstance(value := getattr(answer, name), str | None):
                 raise TypeError(f"a Reply's {name} must be a string, not {type(value).__name__}")
         policy = {} if answer.probabilities is None else answer.probabilities

@@ -13,6 +13,9 @@ from arena.records import digest
 
 Answer = Reply | Exception
 
+_NO_ATTEMPT = -1
+"""The attempt's number for a try that gave no reply, so that `recall` never offers it as one."""
+
 
 class MemberCall(NamedTuple):
     """Which of a panel's members is asked, and the number of the question within its turn."""
@@ -60,7 +63,8 @@ class Request:
         place = self.turn_and_attempt + (self.call or ())
         asked = (place, self.decision.text, self.decision.legal_moves)
         # So is the past, which an agent may remember although the text does not show it.
-        return digest(*asked, self.past) if self.past else digest(*asked)
+        key = digest(*asked, self.past) if self.past else digest(*asked)
+        return f"charge {key}" if self.turn_and_attempt[1] == _NO_ATTEMPT else key
 
     def stored_reply(self, recalled: Mapping[str, Reply]) -> Reply | None:
         """The reply that this request had before its run stopped."""
@@ -87,10 +91,9 @@ class ReplyLog:
         """Called on arrival, from any thread, with each reply that reports its usage."""
 
     def charge(self, request: Request, usage: Usage) -> None:
-        """Count a try that was billed but gave no reply."""
-        # No attempt has this number, so `recall` never offers it as a reply.
+        """Count a try that gave no reply, but was or may have been billed."""
         turn, _ = request.turn_and_attempt
-        self.record(replace(request, turn_and_attempt=(turn, -1)), Reply(usage=usage))
+        self.record(replace(request, turn_and_attempt=(turn, _NO_ATTEMPT)), Reply(usage=usage))
 
     def exhausted(self) -> bool:
         """Whether the budget is spent."""

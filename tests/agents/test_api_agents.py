@@ -11,10 +11,8 @@ from random import Random
 
 import pytest
 
-import agents
 import arena
 from agents import Reply, Usage
-from agents.api.client import _warn_once_of_default_key
 from agents.api.errors import retry_after
 from agents.prompts.messages import estimate_tokens
 from arena.engine.async_agents import AsyncAgents
@@ -333,28 +331,6 @@ def test_the_first_ctrl_c_says_what_it_waits_for_and_the_second_ends_it(server, 
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate(timeout=60)[1]
     assert process.returncode == 1
-
-
-@pytest.mark.parametrize(
-    ("options", "warnings"),
-    [
-        ("base_url=https://models.invalid/v1", 1),
-        ("base_url=https://api.openai.com.invalid/v1", 1),
-        ("base_url=https://models.invalid/v1,api_key_env=OPENAI_API_KEY", 0),
-        ("base_url=https://eu.api.openai.com/v1", 0),
-        ("base_url=http://localhost:8000/v1", 0),
-        ("base_url=http://[::1]:8000/v1", 0),
-        ("temperature=1", 0),
-    ],
-)
-def test_the_default_key_for_another_host_is_mentioned_once(monkeypatch, caplog, options, warnings):
-    """The agents are only built, so nothing is sent."""
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    _warn_once_of_default_key.cache_clear()
-    for model in ("one", "other"):
-        agents.make(f"openai:{model},{options}")
-    assert ["OPENAI_API_KEY" in notice for notice in caplog.messages] == [True] * warnings
-    assert KEY not in caplog.text
 
 
 def test_a_dry_run_does_not_call_the_users_own_agent_free(server):

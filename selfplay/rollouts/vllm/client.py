@@ -1,13 +1,13 @@
 """The HTTP routes of one vLLM server."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import openai
-
 from agents import ServerFault
+from agents.api.connection import MIB, Connection, NoResponse
 from agents.api.errors import LONGEST_QUOTE
+from agents.api.json_text import json_or_text, read_json
+from agents.api.settings import authorization, key_in
 from agents.local.generation import Written
 from arena.safe_text import printable
 from games import InputError
@@ -15,9 +15,11 @@ from games import InputError
 KEY_VARIABLE = "VLLM_API_KEY"
 """The server reads its key from the same variable."""
 
-_WORK_TIMEOUT = openai.Timeout(1800, connect=10)
+_WORK_TIMEOUT = 1800
 """In seconds. A long reply may queue behind many others, and whole weights load slowly."""
-_QUERY_TIMEOUT = openai.Timeout(120, connect=10)
+_QUERY_TIMEOUT = 120
+_LARGEST_RESPONSE = 32 * MIB
+"""Room for the log-probabilities of some 300,000 tokens."""
 _PASSING_STATUSES = (408, 429)
 # For each of these that a request leaves out, vLLM takes the model's generation_config.json.
 _PLAIN_SAMPLING = {
@@ -47,10 +49,8 @@ class Client:
 
     def __init__(self, url: str) -> None:
         self.url = url
-        self._key = os.environ.get(KEY_VARIABLE, "").strip()
-        self._http = openai.AsyncOpenAI(
-            base_url=url, api_key=self._key or "none", max_retries=0, timeout=_WORK_TIMEOUT
-        )
+        self._key = key_in(KEY_VARIABLE)
+        self._connection = Connection(url.rstrip("/"), authorization(self._key), _LARGEST_RESPONSE)
 
     async def get(self, path: str) -> Any:
         return await self._send(path, None)
@@ -103,7 +103,7 @@ class Client:
             raise self._not_vllm("/v1/completions", choice) from None
 
     async def close(self) -> None:
-        await self._http.close()
+        await self._connection.close()
 
     async def _complete(
         self, model: str, prompt: Sequence[int], options: Mapping[str, Any]
@@ -123,19 +123,18 @@ class Client:
 
     async def _send(self, path: str, body: dict[str, Any] | None) -> Any:
         """Errors are raised without their causes, which may quote the key."""
+        seconds = _QUERY_TIMEOUT if body is None else _WORK_TIMEOUT
         try:
-            if body is None:
-                return await self._http.get(
-                    path, cast_to=object, options={"timeout": _QUERY_TIMEOUT}
-                )
-            return await self._http.post(path, body=body, cast_to=object)
-        except openai.APIStatusError as error:
-            status, detail = error.status_code, error.body
-            said = self._quote(
-                detail.get("message", detail) if isinstance(detail, dict) else detail
-            )
-        except (openai.APIError, ValueError) as error:  # ValueError: the body is not JSON.
+            response = await self._connection.send(path, body, seconds)
+        except NoResponse as error:
             raise ServerFault(f"{self.url} does not answer: {self._quote(error)}") from None
+        if response.is_success:
+            is_json = "json" in response.headers.get("content-type", "")
+            try:
+                return read_json(response.text) if is_json and response.text else response.text
+            except ValueError as error:
+                raise ServerFault(f"{self.url}: the response to {path} {error}") from None
+        status, said = response.status, self._quote(_message(response.text))
         if status == 500 and path not in ("/health", "/v1/completions"):
             # vLLM says 500 both when its engine has died and when it cannot use some weights.
             await self.get("/health")
@@ -152,3 +151,11 @@ class Client:
     def _quote(self, said: object) -> str:
         text = str(said).replace(self._key, "[key]") if self._key else str(said)
         return printable(" ".join(text.split())[:LONGEST_QUOTE])
+
+
+def _message(text: str) -> object:
+    """What the body of an error says."""
+    detail = json_or_text(text)
+    for key in ("error", "message"):
+        detail = detail.get(key, detail) if isinstance(detail, dict) else detail
+    return detail
