@@ -1,6 +1,7 @@
 """One turn of a panel: what each member is told, and how their answers become one reply."""
 
 from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
@@ -8,6 +9,7 @@ from agents.panels import record
 from agents.panels.settings import PanelSettings, Question
 from agents.prompts.messages import CHARACTERS_PER_TOKEN, NO_REPLY, estimate_tokens
 from agents.prompts.quoting import answer_in_words, quoted, shortened
+from agents.replies.free_text import spelling_free
 from agents.replies.thinking import without_thinking
 from agents.settings import ModelSettings
 from agents.types import Reply, Usage
@@ -30,10 +32,15 @@ class Opinion:
     message: str | None = None
     problem: str | None = None
 
-    @property
-    def vote(self) -> str | None:
-        """The move, or on a turn that is only for talk, the message."""
-        return self.message if self.move is None else self.move
+    def vote(self, legal_moves: Sequence[str]) -> Hashable:
+        """What all spellings of its move share; on a turn that is only for talk, the message."""
+        if self.move is None:
+            return self.message
+        if self.move in legal_moves:  # Named moves may differ in case alone, as in chess.
+            return self.move
+        action = spelling_free(self.move)
+        named = [move for move in legal_moves if spelling_free(move) == action]
+        return named[0] if len(named) == 1 else action
 
     def in_words(self) -> str:
         return "no valid answer" if self.problem else answer_in_words(self.move, self.message)
@@ -77,9 +84,9 @@ class Discussion:
         latest = {question.place: opinion for question, opinion in pairs}
         return latest | {q.place: opinion for q, opinion in pairs if not opinion.problem}
 
-    def reply(self, rng: Random) -> Reply:
+    def reply(self, rng: Random, legal_moves: Sequence[str] = ()) -> Reply:
         """The reply that won, with everyone's usage and the whole discussion as its reasoning."""
-        winner, ruling = self._settle(rng)
+        winner, ruling = self._settle(rng, legal_moves)
         sections = [*map(self._as_recorded, range(len(self.opinions))), ("Decision", ruling)]
         return replace(
             winner.reply,
@@ -91,9 +98,10 @@ class Discussion:
             probabilities=None,
             tokens=None,
             log_probabilities=None,
+            provider_fields=None,
         )
 
-    def _settle(self, rng: Random) -> tuple[Opinion, str]:
+    def _settle(self, rng: Random, legal_moves: Sequence[str]) -> tuple[Opinion, str]:
         """The opinion that is played, and why in words. Without a chair's, the members vote."""
         last = self.opinions[-1]
         if self._questions[-1].task == "decide" and not last.problem:
@@ -101,9 +109,10 @@ class Discussion:
         valid = {place: each for place, each in self.latest().items() if not each.problem}
         if not valid:
             return last, "No member gave a valid answer."
-        votes = Counter(opinion.vote for opinion in valid.values())
+        cast = {place: each.vote(legal_moves) for place, each in valid.items()}
+        votes = Counter(cast.values())
         most = max(votes.values())
-        place = rng.choice([place for place, each in valid.items() if votes[each.vote] == most])
+        place = rng.choice([place for place, vote in cast.items() if votes[vote] == most])
         tie = ", drawn from a tie" if list(votes.values()).count(most) > 1 else ""
         count = f"{most} of {len(valid)} valid votes{tie}"
         winner = valid[place]

@@ -27,6 +27,8 @@ _FINAL_BRACKETS = re.compile(
     rf"(?<![\w\]\[]){_COMMAND}(?: ?{_COMMAND})*+(?: \$?\d+(?:\.\d+)?| [A-Z]{{2,20}})?$"
 )
 _BRACKETS_REACH = 400
+_IN_BRACKETS = re.compile(r"\[([^\[\]]*)\]")
+_NUMBER_WORD_OR_SIGN = re.compile(r"\d+(?:\.\d+)?|[^\W\d]+|[^\s,:]")
 
 
 def read_text(reply: str) -> str | None:
@@ -47,6 +49,16 @@ def read_text(reply: str) -> str | None:
     if last["field"]:
         return _field_text(last["field"])
     return _LATEX_TEXT.sub(r"\1", last["boxed"]).strip()
+
+
+def spelling_free(action: str) -> tuple[str, ...]:
+    """An action's words, numbers and signs, whatever its case, separators and outer brackets.
+
+    So `[Bid: 1, 3]` and `bid 1,3` give the same, and `Bid: 13` does not.
+    """
+    text = action.strip().removesuffix(".")
+    inner = _IN_BRACKETS.fullmatch(text)
+    return tuple(_NUMBER_WORD_OR_SIGN.findall((inner[1] if inner else text).casefold()))
 
 
 def _field_text(field: str) -> str | None:

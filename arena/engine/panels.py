@@ -91,7 +91,7 @@ class _PanelReferee(Referee):
                 return
             self._opinions[self.seat, len(decision.earlier)].append(discussion.latest())
             self._discussions[self.seat] = Discussion(discussion.panel)
-            reply = discussion.reply(decision.rng)
+            reply = discussion.reply(decision.rng, decision.legal_moves)
         super().submit(reply)
 
     def _with_own_past(self, decision: Decision, discussion: Discussion) -> Decision:

@@ -289,3 +289,19 @@ def test_a_template_that_would_hide_the_discussion_is_refused():
     member = {"spec": "openai:a", "prompt": {"text": "{{ view }} {{ free_text }}"}}
     with pytest.raises(InputError, match="templates print"):
         parse_spec("panel:debate,copies=2", {"members": [member]})
+
+
+def test_the_spellings_of_one_bid_are_one_vote(server):
+    bids = ["[Bid: 1, 3]", "Bid: 1, 3", "[bid: 1,3]", "[Bid: 2, 4]", "[Bid: 2, 4]"]
+    server.respond = lambda request: completion(f"<answer>{bids[int(request['model'])]}</answer>")
+    spec = panel("vote", *(server.spec(name=str(n)) for n in range(5)))
+    (match,) = self_play("textarena:LiarsDice-v0", agents.make(spec), limits=Limits(max_turns=1))
+    assert match.turns[0].move in bids[:3]
+    assert "With 3 of 5 valid votes" in match.turns[0].reply.reasoning
+
+
+@pytest.mark.parametrize(
+    "moves", [("1, 3", "13"), ("-1", "1"), ("1.5", "1 5"), ("bxc4", "Bxc4"), ("[1] [2]", "[1 2]")]
+)
+def test_different_moves_stay_different_votes(moves):
+    assert len({Opinion(Reply(), move).vote(["bxc4", "Bxc4"]) for move in moves}) == 2
