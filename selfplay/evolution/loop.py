@@ -177,7 +177,8 @@ class _Evolution:
         self.play([start, best], fixtures, plan.settings.generations + 1)
         matches = list(self.run.summaries([fixture.id for fixture in fixtures]))
         before, after = (returns_by_deal(matches, prompt.name) for prompt in (start, best))
-        return paired(game.spec, before, after, game.return_range[1] - game.return_range[0])
+        width = game.return_range[1] - game.return_range[0]
+        return _allowing_for_void(paired(game.spec, before, after, width), len(deals), width)
 
     def play(self, prompts: Sequence[Prompt], fixtures: Sequence[Fixture], step: int) -> None:
         agents = [self.plan.agent(prompt.name, prompt.context) for prompt in prompts]
@@ -191,6 +192,15 @@ class _Evolution:
 
     def rng(self, *purpose: object) -> Random:
         return Random(digest(self.plan.settings.seed, *purpose))
+
+
+def _allowing_for_void(found: Difference, deals: int, width: float) -> Difference:
+    """With an interval for all `deals`, in which a void one may differ by `width` either way."""
+    if found.interval is None or found.pairs == deals:
+        return found
+    played, (low, high) = found.pairs / deals, found.interval
+    unknown = (1 - played) * width
+    return replace(found, interval=(played * low - unknown, played * high + unknown))
 
 
 def _memory_of(record: dict[str, Any]) -> list[Insight]:

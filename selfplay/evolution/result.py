@@ -24,7 +24,7 @@ class Evolved:
     skipped: int
     """Reflections and proposals that had no usable reply."""
     void: int
-    """Matches that had no result, and so count for nothing."""
+    """Matches that had no result."""
     reflections: Tally | None = None
     proposals: Tally | None = None
     """How many of each were asked for and were usable. None if the run did not count them all."""

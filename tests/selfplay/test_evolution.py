@@ -307,3 +307,21 @@ def test_bad_input(server, tmp_path, more, cause):
     result = cli(*arguments(server, tmp_path / "run", *more), command="selfplay")
     assert (result.exit_code, cause in result.stderr) == (2, True)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_gain_on_the_deals_that_are_not_void_is_no_gain(coachable, tmp_path):
+    class Frail(Bot):
+        def start(self, match_id, seat):
+            if match_id in doomed:
+                raise ValueError("it broke")
+
+    def evolve(out):
+        sizes = SMALL | {"final_deals": 60}
+        return selfplay.evolve("kuhn_poker", coachable.spec(), out, opponent=Frail(), **sizes)
+
+    doomed = set()
+    whole = evolve(tmp_path / "whole")
+    doomed = {match["id"] for match in export(tmp_path / "whole") if match["deal"] < -45}
+    partial = evolve(tmp_path / "partial")
+    assert (whole.gained, partial.gained, partial.deals) == (True, False, 45)
+    assert partial.interval[0] < whole.interval[0] < whole.interval[1] < partial.interval[1]
