@@ -28,16 +28,18 @@ def progress_bar() -> Iterator[Progress]:
 def print_forecast(expected: Forecast, at_most: bool) -> None:
 
     total = sum(matches for *_, matches in expected.tables)
-    bound = "At most " if at_most else ""
+    bound = "At most " if at_most and total else ""
     tables = [[game, ", ".join(table), f"{matches:,}"] for game, table, matches in expected.tables]
-    print_tables([TextTable(f"{bound}{total:,} matches", ["Game", "Table", "Matches"], tables)])
+    title = f"{bound}{total:,} matches{' left' if expected.is_begun else ''}"
+    print_tables([TextTable(title, ["Game", "Table", "Matches"], tables)])
     spending = [
         [name, f"{s.requests:,}", f"{s.input_tokens:,}", f"{s.output_tokens:,}", _price(s.cost)]
         for name, s in expected.spending.items()
     ]
     known = sum(spent.cost or 0 for spent in expected.spending.values())
+    priced = "what is left" if expected.is_begun else "the whole run"
     notes = [
-        f"Estimated cost of the whole run: {known:.4f}, for the agents that have prices.",
+        f"Estimated cost of {priced}: {known:.4f}, for the agents that have prices.",
         "Match lengths come from random play. Each reply is taken to fill max_tokens (1,000 if "
         "not set), also where history repeats it, and retries are not counted.",
     ]

@@ -58,7 +58,7 @@ def tournament(
     for warning in repeat_warnings(plan):
         say(f"Warning: {warning}", "yellow", stderr=not dry_run)
     if dry_run:
-        print_forecast(forecast(plan), at_most=plan.settings.schedule == "adaptive")
+        print_forecast(forecast(plan, folder), at_most=plan.settings.schedule == "adaptive")
         return
     if folder is None:
         fail("give a folder for the run with --out", BAD_INPUT)

@@ -14,7 +14,7 @@ from arena.jobs.conditions import Conditions
 from arena.jobs.schedule import TABLE_STREAMS, with_table_streams
 from arena.jobs.standing import Progress, Standing
 from arena.jobs.text_model import TextModel
-from arena.records import Fixture, Match, digest
+from arena.records import Fault, Fixture, Match, digest
 from arena.store import RunWriter
 from arena.store.journal import Journal
 from games import Stopped
@@ -120,14 +120,10 @@ class Session:
         for fixture in fixtures:
             with self.run.thread_lock:
                 ending = self.run.ending(fixture.id)
-            if ending is None:
-                yield fixture
-                continue
-            outcome, fault = ending
-            if fault == "server" or (fault and self._conditions.retry_void):
-                yield fixture
+            if ending and is_done(ending[1], self._conditions):
+                self.standing.outcomes[ending[0]] += 1
             else:
-                self.standing.outcomes[outcome] += 1
+                yield fixture
 
     def _store(self, matches: list[Match], step: int | None) -> None:
         self.run.add_matches(matches, step, self._rated)
@@ -142,6 +138,11 @@ class Session:
         self.standing.tokens = self._journal.tokens
         if self._progress:
             self._progress(self.standing)
+
+
+def is_done(fault: Fault | None, conditions: Conditions) -> bool:
+    """Whether a stored match with this fault stays, and is not played again."""
+    return not (fault == "server" or (fault and conditions.retry_void))
 
 
 def _server_failed(cause: object) -> Stopped:

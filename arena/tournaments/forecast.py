@@ -1,8 +1,11 @@
-"""What a plan would play and cost. It calls no model: prompts come from a few random matches."""
+"""What a plan has left to play and pay. It calls no model: prompts come from random matches."""
 
+import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from statistics import fmean
 
 from agents import Attempt, Decision, Reply
@@ -15,11 +18,21 @@ from agents.prompts.prompter import Prompter
 from agents.settings import AgentSettings, ModelSettings
 from arena.engine.runner import play_in_order
 from arena.jobs import schedule
+from arena.jobs.conditions import Conditions
+from arena.jobs.session import is_done
+from arena.records import Fixture
+from arena.standings.completion import PLAN
+from arena.store import Run
+from arena.store.commands import holds_a_run, open_run_of
+from arena.store.reader import Summary
 from arena.tournaments.plan import Plan
 from games import GameInfo
 
 _SAMPLE_MATCHES = 8
 _SAMPLE_TURNS = 100
+
+TableCount = tuple[str, schedule.Table, int]
+"""A game and a table, with its number of matches."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,14 +48,15 @@ class Spending:
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
-    """The matches of a plan, and what its agents are expected to spend on them."""
+    """The matches that are left of a plan, and what its agents are expected to spend on them."""
 
-    tables: list[tuple[str, schedule.Table, int]]
-    """Each game and table, with its number of matches."""
+    tables: list[TableCount]
     spending: dict[str, Spending]
     """For each agent that uses tokens."""
     unknown: list[str]
     """The agents whose spending cannot be foreseen."""
+    is_begun: bool = False
+    """Whether its run exists already."""
 
 
 class _RandomPlayer:
@@ -57,12 +71,53 @@ class _RandomPlayer:
         return [Reply(d.rng.choice(choices(d)), sentence) for d in decisions]
 
 
-def forecast(plan: Plan) -> Forecast:
-    tables = [
-        (game, table, plan.settings.deals * schedule.rotations(table))
+def forecast(plan: Plan, out: str | Path | None = None) -> Forecast:
+    """For a tournament that continues any run in `out`."""
+    with begun_run("tournament", out) as run:
+        if run:
+            plan = plan.in_order_of([*run.agents(), *(agent.name for agent in plan.agents)])
+        tables = tables_left(plan, run)
+        if run and _is_settled(plan, run):
+            tables = [(game, table, 0) for game, table, _ in tables]
+    return replace(forecast_tables(plan, tables), is_begun=run is not None)
+
+
+@contextmanager
+def begun_run(command: str, out: str | Path | None) -> Iterator[Run | None]:
+    """The run that a command would continue, if there is one."""
+    if out is None or not holds_a_run(out):
+        yield None
+        return
+    with open_run_of(command, out) as run:
+        yield run
+
+
+def done_matches(run: Run | None, conditions: Conditions) -> Iterator[Summary]:
+    """The stored matches that a command would not play again."""
+    if run is None:
+        return
+    for match in run.summaries():
+        ending = run.ending(match.id) if match.outcome == "void" else None
+        if not ending or is_done(ending[1], conditions):
+            yield match
+
+
+def tables_left(plan: Plan, run: Run | None) -> list[TableCount]:
+    deals = plan.settings.deals
+    done = Counter(
+        (match.game, match.seats)
+        for match in done_matches(run, plan.settings)
+        if match.deal < deals and match.id == _id_from_the_start(match)
+    )
+    return [
+        (game, table, sum(deals - done[game, seats] for seats in _seatings(table)))
         for game, tables in plan.tables.items()
         for table in tables
     ]
+
+
+def forecast_tables(plan: Plan, tables: list[TableCount]) -> Forecast:
+    """For so many matches among a plan's agents."""
     samples = {game: _sample_decisions(game, plan) for game in plan.games}
     seats: Counter[tuple[str, str]] = Counter()
     for game, table, matches in tables:
@@ -91,6 +146,22 @@ def repeat_warnings(plan: Plan) -> list[str]:
         for table in plan.tables[game.spec]
         if fixed.issuperset(table)
     ]
+
+
+def _seatings(table: schedule.Table) -> list[schedule.Table]:
+    return [table[turn:] + table[:turn] for turn in range(schedule.rotations(table))]
+
+
+def _id_from_the_start(match: Summary) -> str:
+    """The id that a match has unless it is a branch."""
+    return Fixture(match.game, match.deal, match.seed, match.seats).id
+
+
+def _is_settled(plan: Plan, run: Run) -> bool:
+    """Whether this very adaptive schedule has come to its end, short of its most deals."""
+    planned = {"tables": json.loads(json.dumps(plan.tables)), "complete": True}
+    rules = plan.settings.model_dump(include={"schedule", "deals", "tolerance"})
+    return run.artefacts(PLAN).get(0) == planned and rules.items() <= run.settings().items()
 
 
 def _spending(

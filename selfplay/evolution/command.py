@@ -70,7 +70,7 @@ def evolve(
     if memory_from:
         carried = stored_memory(memory_from)
     if dry_run:
-        print_forecast(forecast_evolution(plan), at_most=True)
+        print_forecast(forecast_evolution(plan, out), at_most=True)
         return
     if out is None:
         fail("give a folder for the run with --out", BAD_INPUT)
@@ -97,7 +97,10 @@ def evolve(
     if counted and counted.usable < counted.asked / 2 and not plan.settings.short_requests:
         say("A small model reflects better with --short-requests, in a new run.")
     if result.void:
-        say(f"{result.void:,} matches were void and left out. `arena export` has the reasons.")
+        say(
+            f"{result.void:,} matches were void. The interval holds whatever those of the "
+            "comparison would have given. `arena export` has the reasons."
+        )
     say(f"Give it to any model as context={out / CONTEXT_FILE}")
     if evolved:
         say(f"The agent as it was measured: --agent {shlex.quote(evolved)}")

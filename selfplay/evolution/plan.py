@@ -85,8 +85,12 @@ class Plan:
 
     @property
     def most_matches(self) -> int:
+        return self.most_matches_of(self.settings.generations)
+
+    def most_matches_of(self, generations: int) -> int:
+        """In so many generations and the final comparison."""
         settings = self.settings
-        deals = settings.generations * settings.population * settings.deals
+        deals = generations * settings.population * settings.deals
         return (deals + 2 * settings.final_deals) * (self.game.players if self.baseline else 1)
 
 
