@@ -1,6 +1,5 @@
 """Loads a model's weights, adapters and tokenizer, from a folder or the Hugging Face hub."""
 
-import copy
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ import transformers
 from agents.local.model import LanguageModel
 from agents.local.options import LocalOptions, adapter_name
 from agents.local.vision import VisionModel
+from agents.local.weight_names import check_names
 from games import InputError
 from games.specs import RELOCATED, locate
 
@@ -20,6 +20,11 @@ _VOCABULARY_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json")
 
 def load_model(settings: LocalOptions, with_adapters: bool = True) -> LanguageModel:
     """Without its adapters, a PEFT folder gives its base network and its own tokenizer."""
+    if len(settings.adapters) < len(settings.roles):
+        raise InputError(
+            f"{settings.model} has {len(settings.adapters)} adapters for its "
+            f"{len(settings.roles)} roles; each needs its folder role-N"
+        )
     device = _device(settings.device)
     dtype = settings.dtype
     if dtype == "auto":  # bfloat16 is several times slower than float32 on most CPUs.
@@ -97,23 +102,26 @@ def _load_network(base: str, dtype: torch.dtype, with_vision: bool) -> Any:
             transformers.AutoConfig.from_pretrained(base, trust_remote_code=False)
         ):
             loader = transformers.AutoModelForImageTextToText
-    return loader.from_pretrained(base, dtype=dtype, trust_remote_code=False)
+    network, report = loader.from_pretrained(
+        base, dtype=dtype, trust_remote_code=False, output_loading_info=True
+    )
+    # Weights of a part that play does not use, such as a value head, may be left over.
+    layers = tuple(f"{n}." for n, part in network.named_modules() if type(part) is torch.nn.Linear)
+    missing = report["missing_keys"]
+    unused = [name for name in report["unexpected_keys"] if missing or name.startswith(layers)]
+    check_names(f"the model {base}", missing, unused)
+    return network
 
 
 def _with_adapters(network: Any, settings: LocalOptions) -> Any:
-    import peft
+    from agents.local.adapter_loading import with_adapters, with_merged_adapter
 
     adapters = settings.adapters
     # Merging saves a third of the time, but bfloat16 would round a small update away.
-    merge = network.dtype == torch.float32 and len(adapters) == 1 and not settings.invocation
-    # The prompt cache decides where an answer adapter acts, so its layers load as ordinary ones.
-    config = peft.PeftConfig.from_pretrained(adapters[0])
-    config.alora_invocation_tokens = None
-    adapted = peft.PeftModel.from_pretrained(network, adapters[0], adapter_name(0), config=config)
-    for number, folder in enumerate(adapters[1:], start=1):
-        adapted.add_adapter(adapter_name(number), copy.deepcopy(config))
-        adapted.load_adapter(folder, adapter_name(number))
-    return adapted.merge_and_unload() if merge else adapted.get_base_model()
+    if network.dtype == torch.float32 and len(adapters) == 1 and not settings.invocation:
+        return with_merged_adapter(network, adapters[0])
+    named = {adapter_name(number): folder for number, folder in enumerate(adapters)}
+    return with_adapters(network, named).get_base_model()
 
 
 def _load_tokenizer(source: str | Path) -> Any:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import peft
 import torch
+from peft.tuners.trainable_tokens import TrainableTokensLayer
 
 from agents.local.loading import load_model
 from agents.local.settings import LocalModel
@@ -18,6 +18,7 @@ from games import InputError
 from games.errors import unknown
 from selfplay.learning.inherited_teachers import MERGE_FILE, teachers_of
 from selfplay.learning.new_folder import check_unused, new_folder
+from selfplay.learning.saved_adapters import lora_config, side_by_side
 
 METHODS = ("cat", "svd", "linear", "ties", "dare_ties")
 _SHARED = ("base", "invocation", "mode", "system", "chat_template", "template_args")
@@ -51,19 +52,21 @@ def merge(
     check_unused(out)
     sources = [LocalModel.of_checkpoint(folder) for folder in checkpoints]
     _check_alike(sources)
+    _check_summable([source.adapters[0] for source in sources], method)
     teachers = dict.fromkeys(name for source in sources for name in teachers_of(source.model))
 
     first = sources[0].model_copy(update={"device": "cpu", "dtype": "float32"})
     model = load_model(first, with_adapters=False)
     # peft looks for an adapter's name within the names of weights, so a bare number will not do.
     names = [f"source_{number}_adapter" for number in range(len(sources))]
+    adapted = _with_all_adapters(model.network, sources, names)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)  # `dare_ties` drops values at random.
-        adapted = _with_all_adapters(model.network, sources, names)
         try:
             adapted.add_weighted_adapter(names, weights, "default", method, density=density)
         except ValueError as error:
             raise InputError(f"peft cannot merge these adapters: {error}") from error
+    _sum_trained_tokens(model.network, names, weights)
     adapted.peft_config["default"].alora_invocation_tokens = list(first.invocation) or None
     # Only a whitened adapter's checkpoint names its dtype.
     if is_whitened := any(source.dtype != "auto" for source in sources):
@@ -96,20 +99,37 @@ def _check_alike(sources: Sequence[LocalModel]) -> None:
                 )
 
 
+def _check_summable(folders: Sequence[Path], method: str) -> None:
+    """peft merges only the LoRA matrices, and takes the other settings from the first adapter."""
+    configs = [lora_config(folder) for folder in folders]
+    for folder, config in zip(folders, configs, strict=True):
+        if config.modules_to_save:
+            raise InputError(f"{folder} has whole layers (modules_to_save), which cannot be merged")
+        if config.rank_pattern and method not in ("cat", "svd"):
+            raise InputError(f"{folder} has several ranks (rank_pattern); merge it by cat or svd")
+        if config.trainable_token_indices != configs[0].trainable_token_indices:
+            raise InputError(
+                f"{folders[0]} and {folder} differ in their trainable_token_indices, so they "
+                "cannot be merged"
+            )
+
+
+@torch.no_grad()
+def _sum_trained_tokens(network: Any, names: Sequence[str], weights: Sequence[float]) -> None:
+    """Each adapter holds its tokens' whole embeddings. Their changes add up, in every method."""
+    for layer in network.modules():
+        if isinstance(layer, TrainableTokensLayer):
+            rows = layer.trainable_tokens_delta
+            base = layer.get_base_layer().weight[layer.token_indices["default"]]
+            changes = (w * (rows[name] - base) for name, w in zip(names, weights, strict=True))
+            rows["default"].copy_(sum(changes, base))
+
+
 def _with_all_adapters(network: Any, sources: Sequence[LocalModel], names: Sequence[str]) -> Any:
-    adapted: Any = None
-    for name, source in zip(names, sources, strict=True):
-        config = peft.PeftConfig.from_pretrained(source.adapters[0])
-        if not isinstance(config, peft.LoraConfig):
-            raise InputError(f"{source.model} is not a LoRA adapter, so it cannot be merged")
-        config.alora_invocation_tokens = None  # It says where an adapter acts, not what it adds.
-        if adapted is None:
-            adapted = peft.get_peft_model(network, config, name)
-        else:
-            adapted.add_adapter(name, config)
-        adapted.load_adapter(source.adapters[0], name)
+    folders = {name: source.adapters[0] for name, source in zip(names, sources, strict=True)}
+    adapted = side_by_side(network, sources[0], folders)
     # peft would silently drop what the first adapter's settings leave out.
-    if any(len(part.lora_A) < len(names) for part in network.modules() if hasattr(part, "lora_A")):
+    if any(len(part.r) < len(names) for part in network.modules() if hasattr(part, "lora_A")):
         raise InputError(
             "these checkpoints adapt different matrices; train them with the same lora_layers and "
             "lora_modules"

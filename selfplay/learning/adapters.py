@@ -13,6 +13,7 @@ from agents.local.loading import is_image_text_only
 from agents.local.options import LocalOptions, adapter_name
 from games import InputError
 from selfplay.learning.options import PolicyOptions
+from selfplay.learning.saved_adapters import side_by_side, with_loras
 
 
 def add_adapters(network: Any, options: PolicyOptions, roles: int) -> Any:
@@ -53,19 +54,10 @@ def continue_adapters(network: Any, source: LocalOptions, roles: Sequence[str]) 
                 "or name one of its role-N folders as the model."
             )
         folders = [source.adapters[source.roles.index(role)] for role in roles]
-    config = peft.PeftConfig.from_pretrained(folders[0])
-    if not isinstance(config, peft.LoraConfig):
-        raise InputError(f"{source.model} is not a LoRA adapter, so it cannot be trained further")
-    # The prompt cache decides where an answer adapter acts, so its layers load as ordinary ones.
-    config.alora_invocation_tokens, config.inference_mode = None, False
-    first, *others = names = _names(len(roles))
-    with torch.random.fork_rng(devices=[]):
-        adapted = peft.get_peft_model(network, config, first)
-        for name in others:
-            adapted.add_adapter(name, copy.deepcopy(config))
-    for name, folder in zip(names, folders, strict=True):
-        adapted.load_adapter(folder, name, is_trainable=True)
-    return adapted.eval()
+    named = dict(zip(_names(len(roles)), folders, strict=True))
+    if len(folders) > len(source.adapters):
+        return side_by_side(network, source, named).eval()
+    return with_loras(network, named).eval()
 
 
 def _names(roles: int) -> list[str]:

@@ -3,7 +3,9 @@
 import re
 from pathlib import Path
 
+from agents.local.adapter_loading import with_merged_adapter
 from agents.local.loading import load_model
+from agents.local.processor_files import copy_processor
 from agents.local.settings import LocalModel
 from games import InputError
 from games.errors import unknown
@@ -29,14 +31,16 @@ def export(checkpoint: str | Path, out: str | Path, *, role: str | None = None) 
         raise InputError(
             f"this has an adapter for each role; give --role: {', '.join(settings.roles)}"
         )
-    if role is not None:
-        if role not in settings.roles:
-            raise unknown("role", role, settings.roles)
-        adapter = settings.adapters[settings.roles.index(role)]
-        settings = settings.model_copy(update={"model": str(adapter), "roles": ()})
-    model = load_model(settings)
+    if role is not None and role not in settings.roles:
+        raise unknown("role", role, settings.roles)
+    model = load_model(settings, with_adapters=False)
+    network = model.network
+    if settings.adapters:
+        number = 0 if role is None else settings.roles.index(role)
+        network = with_merged_adapter(network, settings.adapters[number])
     with new_folder(out) as draft:
-        model.network.save_pretrained(draft)
+        network.save_pretrained(draft)
+        copy_processor(network, draft)
         model.tokenizer.save_pretrained(draft)
         # What a whitened adapter adds is no less sensitive to rounding once it is merged.
         stored.model_copy(update={"roles": ()}).remember(draft, with_dtype=stored.dtype != "auto")

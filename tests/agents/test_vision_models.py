@@ -9,6 +9,7 @@ import transformers
 
 import agents
 import arena
+import selfplay
 from agents import Attempt, Reply
 from games import InputError
 from games.pictures.png import opened
@@ -130,6 +131,10 @@ def test_a_checkpoint_that_was_trained_on_text_plays_from_pictures(folder, tmp_p
     )
     assert before.prompt == after.prompt
     assert after.probabilities != pytest.approx(before.probabilities, abs=1e-4)
+
+    selfplay.export(tmp_path / "trained", tmp_path / "whole")
+    whole = agents.make(f"hf:{tmp_path / 'whole'},images=true").act([first_decision("kuhn_poker")])
+    assert whole[0].probabilities == pytest.approx(after.probabilities, abs=1e-5)
 
 
 @pytest.mark.parametrize(
