@@ -8,8 +8,9 @@ from pydantic import model_validator
 from games.chance import Chance
 from games.errors import InputError
 from games.rules import SILENCE, Game, Kind, View
+from games.textarena.corrections import CORRECTIONS, FAULTS, Step, original_step
 from games.textarena.entry import Entry
-from games.textarena.loading import load
+from games.textarena.loading import family, load
 from games.textarena.position import Position
 
 _MOST_MOVES = 1024
@@ -25,10 +26,18 @@ class TextArenaGame(Game[Position]):
     game_string: str
     """TextArena's id, such as `TicTacToe-v0`."""
     players: int | None = None
+    original: bool = False
+    """Whether TextArena's code plays as it is, even where it pays wrongly."""
 
     @model_validator(mode="after")
     def _can_be_played(self) -> Self:
         allowed = self._entry.players
+        name = family(self.game_string)
+        if name in FAULTS and not self.original:
+            raise InputError(
+                f"TextArena's code for it pays wrongly: {FAULTS[name]}, or add original=true to "
+                "play it with these faults"
+            )
         if self.seats not in allowed:
             counts = ", ".join(map(str, allowed))
             raise InputError(f"players must be {'one of ' * (len(allowed) > 1)}{counts}")
@@ -39,7 +48,18 @@ class TextArenaGame(Game[Position]):
         # The usual number is left out of the spec, so that a game has one spelling.
         if self.players == self._usual_players:
             vars(self)["players"] = None
+        if name not in FAULTS and name not in CORRECTIONS:
+            vars(self)["original"] = False
         return self
+
+    @property
+    def version(self) -> int:  # type: ignore[override]
+        return 1 if self._step is original_step else 2
+
+    @property
+    def _step(self) -> Step:
+        correction = None if self.original else CORRECTIONS.get(family(self.game_string))
+        return correction or original_step
 
     @property
     def _entry(self) -> Entry:
@@ -78,7 +98,7 @@ class TextArenaGame(Game[Position]):
         return self._entry.moves == "examples"
 
     def deal(self, chance: Random) -> Position:
-        return Position(load(self.game_string), self.seats, chance)
+        return Position(load(self.game_string), self._step, self.seats, chance)
 
     def to_move(self, state: Position) -> int | None:
         return state.mover

@@ -14,6 +14,7 @@ from typing import Any
 
 from games.errors import IllegalMove
 from games.talk import spoken
+from games.textarena.corrections import Step
 from games.textarena.loading import Source, drawing_from
 
 _EXAMPLES = 8
@@ -31,8 +32,9 @@ def _refuse(reason: str | None = None, **_: Any) -> None:
 class Position:
     """One match's environment, generator and the messages that each seat has had."""
 
-    def __init__(self, source: Source, players: int, chance: Random) -> None:
+    def __init__(self, source: Source, step: Step, players: int, chance: Random) -> None:
         self._source, self._entry, self._chance = source, source.entry, chance
+        self._step = step
         self._messages: list[list[Any]] = [[] for _ in range(players)]
         self._read = [0] * players
         """How many of its messages each seat had when it last acted."""
@@ -95,7 +97,7 @@ class Position:
         env.state.set_invalid_move = _refuse
         try:
             with drawing_from(self._chance):
-                env.step(self._written(action, message))
+                self._step(env, self._written(action, message))
         except _Refusal as refusal:
             raise IllegalMove(str(refusal)) from None
         except Exception as error:

@@ -19,6 +19,7 @@ from arena.engine.runner import play_in_order
 from arena.measures.conformance import replay
 from games.textarena import loading
 from games.textarena.catalogue import ENTRIES, REFUSALS
+from games.textarena.corrections import FAULTS
 from tests.support import ROOT, Bot, cli, first_decision, self_play
 
 TIC_TAC_TOE, PIG = "textarena:TicTacToe-v0", "textarena:PigDice-v0-short"
@@ -39,9 +40,10 @@ def test_each_game_starts_takes_its_own_moves_and_replays(name):
         with pytest.raises(games.InputError, match=r"Python 3\.12"):
             games.info(f"textarena:{shortest_id(name)}")
         return
-    games.info(f"textarena:{shortest_id(name)}")  # Importing TextArena's libraries draws a number.
+    game = f"textarena:{shortest_id(name)},original={name in FAULTS}"
+    games.info(game)  # Importing TextArena's libraries draws a number.
     before = random.getstate()
-    for match in self_play(f"textarena:{shortest_id(name)}", deals=2, limits=Limits(max_turns=8)):
+    for match in self_play(game, deals=2, limits=Limits(max_turns=8)):
         assert match.outcome in ("finished", "truncated"), match.reason
         assert match.turns[0].move != "give up"
         replay(match)
@@ -152,7 +154,7 @@ def test_its_rewards_are_our_returns():
 
 
 def test_a_seat_without_a_legal_move_loses_as_in_textarena():
-    matches = self_play("textarena:QuantumTicTacToe-v0", deals=4)
+    matches = self_play("textarena:QuantumTicTacToe-v0,original=true", deals=4)
     stuck = [match for match in matches if match.turns[-1].legal_moves == ("give up",)]
     assert stuck
     assert all((m.outcome, m.returns[m.turns[-1].seat]) == ("finished", -1) for m in stuck)
