@@ -20,6 +20,10 @@ _CHOICE_FIELD = re.compile(r"(?:(?:option|choice|answer)[ _-]?|op)([a-z]|1?\d)|(
 _JSON_CONSTANTS = {"NaN": None, "Infinity": "\\infty", "-Infinity": "-\\infty"}
 _NUMBER = re.compile(r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d{1,3})?")
 _THOUSANDS_GAP = re.compile(r"(?<=\d)(?:\s|\\,|\{,\})(?=\d{3}(?!\d))")
+_SPREADSHEET_ERROR = re.compile(r"#[^a-z\s#]{3,}[!?]|#N/[AD]|#NV|Err:\d{3}|#{5,}")
+_PLACEHOLDER = re.compile(r"(?i:n/a)|NA|NaN|nan|NULL|<NA>|\\N|TBD|TODO|[-?\u2013\u2014]+")
+_AMOUNT = r"[$\u20ac\u00a3]? ?\d[\d. ]*[%\u20ac]?"
+_MAYBE_NEGATIVE = re.compile(rf"\$? ?\( ?{_AMOUNT} ?\)|{_AMOUNT}-")
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +88,8 @@ def read_questions(path: Path) -> list[Question]:
         questions = [_question(row) for row in rows] if text.strip() else []
     except (ValueError, csv.Error) as error:
         raise InputError(f"{path}, line {rows.line}: {error}") from error
+    except RecursionError:
+        raise InputError(f"{path}, line {rows.line}: its JSON is nested too deeply") from None
     if not questions:
         raise InputError(f"{path} has no questions")
     return questions
@@ -103,8 +109,17 @@ def _question(row: dict[str, Any]) -> Question:
     if not answer:
         raise ValueError("no answer follows ####")
     choices, numbered = _choices(row)
+    if error := next(
+        filter(_SPREADSHEET_ERROR.fullmatch, map(_as_text, (text, given, *choices))), None
+    ):
+        raise ValueError(
+            f"{error} is a spreadsheet's error; if it is meant, write \\text{{{error}}}"
+        )
     if choices:
+        if not _is_position(given, row.get("choices")):
+            _check_no_other_choice(answer, choices)
         return Question(_as_text(text), choices, _right_letter(answer, choices, numbered))
+    _check_open_answer(answer)
     unread = [name for name in cells if name not in (*TEXT_FIELDS, *ANSWER_FIELDS)]
     may_hold_choices = len(unread) > 1 or any(isinstance(cells[n], list | dict) for n in unread)
     if answer in tuple("ABCDE") and may_hold_choices and not re.search(rf"\b{answer}\b", str(text)):
@@ -113,6 +128,35 @@ def _question(row: dict[str, Any]) -> Question:
             f"{', '.join(unread)}; name them choices, or A, B and so on"
         )
     return Question(_as_text(text), (), answer)
+
+
+def _check_open_answer(answer: str) -> None:
+    if _PLACEHOLDER.fullmatch(answer):
+        raise ValueError(
+            f"{answer!r} stands for a missing answer; if it is meant, write \\text{{{answer}}}"
+        )
+    if _MAYBE_NEGATIVE.fullmatch(answer):
+        raise ValueError(
+            f"the answer {answer!r} may be negative, as in accounts; write the number alone, "
+            "after a minus sign if it has one"
+        )
+
+
+def _is_position(answer: Any, choices: Any) -> bool:
+    """Whether JSON's types tell an answer from the choices' texts, as they do in MMLU."""
+    has_texts = isinstance(choices, list) and all(isinstance(each, str | None) for each in choices)
+    return has_texts and not isinstance(answer, str)
+
+
+def _check_no_other_choice(answer: str, choices: tuple[str, ...]) -> None:
+    if not (number := answer.removesuffix(".0")).isdecimal():
+        return
+    for place, choice in enumerate(choices):
+        if re.fullmatch(rf"\$?{number}(?:[.,]0+)?(?: ?%| \D+)?", choice) and place != int(number):
+            raise ValueError(
+                f"the answer {number} may be a position or the text of choice "
+                f"{ascii_uppercase[place]}; give its letter"
+            )
 
 
 def _choices(row: dict[str, Any]) -> tuple[tuple[str, ...], bool]:
