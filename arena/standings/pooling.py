@@ -10,6 +10,7 @@ from agents.panels.settings import MOST_PLACES, member_name
 from arena.jobs.schedule import TABLE_STREAMS
 from arena.standings.completion import tournament_status
 from arena.standings.copies import without_copies
+from arena.standings.game_names import shown_name
 from arena.standings.results import TableDeal, open_deals, table_deal, whole_deals
 from arena.standings.same_agents import label_agents
 from arena.store import open_run
@@ -102,10 +103,10 @@ def pool(
                 "so equal agents may seem to differ. A new run does not have this fault."
             )
         for spec, game in games.items():
-            label = spec
-            if _variant(versions[spec], game.version):
-                label = f"{spec} (version {game.version})"
-                notes.append(f"{folder} played another version of {spec}, listed as {label}.")
+            label = shown = shown_name(spec)
+            if _variant(versions[shown], game.version):
+                label = f"{shown} (version {game.version})"
+                notes.append(f"{folder} played another version of {shown}, listed as {label}.")
             matches = [_rename(m, renamed) for m in by_game[spec]] if renamed else by_game[spec]
             if is_tournament:
                 outcomes: set[str] = {match.outcome for match in matches}
@@ -113,7 +114,7 @@ def pool(
                 if not all(own_limits.fits(other) for other in limits[label]):
                     label += f" (max_turns={own_limits.max_turns}, retries={own_limits.retries})"
                     notes.append(
-                        f"{folder} played {spec} under other limits, which decided some matches. "
+                        f"{folder} played {shown} under other limits, which decided some matches. "
                         f"It is listed as {label}."
                     )
                 limits[label].append(own_limits)

@@ -24,7 +24,7 @@ from arena.viewer import (
     training_page,
 )
 from arena.viewer.address import BadLink
-from arena.viewer.markup import label
+from arena.viewer.markup import label, name_games
 from arena.viewer.parts import notes, tell_apart, text_block
 from arena.viewer.surface import draw
 from games import InputError
@@ -113,6 +113,7 @@ def _of_run(
                 raise
             with run:
                 tell_apart(run.agents())
+                name_games(run.games())
                 if with_status:
                     run_page.show_status(run)
                 if note := taught_note(run):

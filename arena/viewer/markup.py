@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import NamedTuple
 
 from arena.records import digest
 from arena.reports.names import short_names
 from arena.safe_text import printable
+from arena.standings.game_names import with_shown_names
 
 _LONGEST_TEXT, _LONGEST_LABEL, _LONGEST_NAME = 40_000, 64, 400
+_games: ContextVar[tuple[str, ...]] = ContextVar("games", default=())
 
 
 class Node(NamedTuple):
@@ -37,8 +40,14 @@ def flags(**states: object) -> str:
     return "".join(f".{name}" for name, applies in states.items() if applies)
 
 
+def name_games(specs: Iterable[str]) -> None:
+    """Name the games of the page that is being drawn, so that no text has a spec's credential."""
+    _games.set(tuple(specs))
+
+
 def shown(text: str) -> str:
     """Text made printable. An enormous one keeps both ends, since a reply's answer comes last."""
+    text = with_shown_names(text, _games.get())
     if (excess := len(text) - _LONGEST_TEXT) > 0:
         half = _LONGEST_TEXT // 2
         text = f"{text[:half]}\n[{excess:,} characters left out]\n{text[-half:]}"
@@ -47,6 +56,7 @@ def shown(text: str) -> str:
 
 def label(name: str, longest: int = _LONGEST_LABEL) -> str:
     """A name on one line, which still tells it from every other name. Addresses use these."""
+    name = with_shown_names(name, _games.get())
     line = re.sub(r"\s+", " ", printable(name[: longest + 1])).strip()
     if line == name and len(line) <= longest:
         return line

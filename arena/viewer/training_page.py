@@ -12,6 +12,7 @@ import streamlit as st
 from arena.reports.run_groups import Metrics, RunGroup, Spread, differing, group_runs
 from arena.reports.status import is_running
 from arena.reports.training_warnings import problems
+from arena.standings.game_names import with_shown_names
 from arena.store import Run, open_run
 from arena.viewer import address, charts, evolution, run_list, run_page, strategy
 from arena.viewer.markup import Content, Node, el, label, short_labels
@@ -37,7 +38,7 @@ def show(run: Run, runs: Mapping[str, Path]) -> None:
     metrics, states = {}, {}
     for name in chosen:
         with open_run(runs[name]) as opened:
-            metrics[name] = opened.metrics()
+            metrics[name] = with_shown_names(opened.metrics(), opened.games())
             found = run_page.current_status(opened)
             states[name] = f"{found.state(is_running(opened.folder))}: {found.count()}"
     drawn = [name for name in chosen if metrics[name]]
@@ -72,7 +73,7 @@ def _settings_of(runs: Mapping[str, Path]) -> dict[str, dict[str, Any]]:
     found = {}
     for name, folder in runs.items():
         with suppress(InputError, sqlite3.Error), open_run(folder) as run:
-            found[name] = run.settings()
+            found[name] = with_shown_names(run.settings(), run.games())
     return found
 
 

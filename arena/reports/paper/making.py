@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from arena.reports.diagnosis import ARTEFACT
@@ -18,6 +19,7 @@ from arena.reports.paper.rating_sections import agents_in, rating_sections
 from arena.reports.paper.templates import by_template, template_section
 from arena.reports.status import status
 from arena.standings import leaderboard
+from arena.standings.game_names import with_shown_names
 from arena.standings.same_agents import label_agents
 from arena.store import open_run
 from arena.store.selection import Selection
@@ -87,17 +89,18 @@ def report(
 
 def _read(folder: Path) -> StoredRun:
     with open_run(folder) as run:
+        shown = partial(with_shown_names, specs=run.games())
         return StoredRun(
             name=str(folder),
-            settings=run.settings(),
-            agents=run.agents(),
-            game_versions={spec: game.version for spec, game in run.games().items()},
-            metrics=run.metrics(),
+            settings=shown(run.settings()),
+            agents=shown(run.agents()),
+            game_versions=shown({spec: game.version for spec, game in run.games().items()}),
+            metrics=shown(run.metrics()),
             matches=run.count(Selection()),
             status=status(run),
             served=served_models(run),
             taught=taught_note(run),
-            diagnosis=run.artefacts(ARTEFACT).get(0),
+            diagnosis=shown(run.artefacts(ARTEFACT).get(0)),
         )
 
 
