@@ -18,7 +18,7 @@ from agents.types import Agent
 from agents.user_class import UserClass
 from games import GameInfo, InputError
 from games.errors import unknown
-from games.specs import split_spec, validate
+from games.specs import refuse_untrusted, split_spec, validate
 
 KINDS: dict[str, type[AgentSettings]] = {
     "random": RandomAgent,
@@ -84,6 +84,7 @@ def make(spec: str) -> Agent:
 
 
 def parse_spec(spec: str, more_options: Mapping[str, Any] | None = None) -> AgentSpec:
+    refuse_untrusted(spec)
     head, written = split_spec(spec)
     name, named, body = (part.strip() for part in head.partition("="))
     # The `=` in `hf:runs/lr=3e-4` belongs to the path.

@@ -1,5 +1,6 @@
 """From a game's spec to its environment and the facts about it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
@@ -14,12 +15,17 @@ from games.library import GAMES
 from games.library.any_openspiel import AnyOpenSpiel
 from games.planning import can_plan, with_planning
 from games.rules import Game, Kind
-from games.specs import split_spec, validate
+from games.specs import refuse_untrusted, split_spec, validate
 from games.stock import loading
+from games.stock.classic import CLASSIC
 from games.textarena.game import TextArenaGame
 
 _LOADERS: dict[str, type[Game[Any]]] = {"openspiel": AnyOpenSpiel, "textarena": TextArenaGame}
 """For each `PREFIX:` of a spec, the rules whose field `game_string` takes what follows it."""
+# Text parameters can name files, and large numbers can fill the memory.
+_PLAIN_OPENSPIEL = re.compile(
+    r"openspiel:\w+(\((\w+=(-?\d{1,2}(\.\d+)?|[Tt]rue|[Ff]alse)(, ?|(?=\))))*\))?(,opening=\d+)?"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +51,11 @@ class GameInfo:
 def names() -> list[str]:
     """The built-in games."""
     return list(GAMES)
+
+
+def is_plain(spec: str) -> bool:
+    """Whether it names a built-in or classic game, or an OpenSpiel one with harmless parameters."""
+    return spec.partition(",")[0] in (*GAMES, *CLASSIC) or bool(_PLAIN_OPENSPIEL.fullmatch(spec))
 
 
 def make(spec: str) -> AECEnv:
@@ -91,6 +102,7 @@ def info(spec: str) -> GameInfo:
 @cache
 def definition(spec: str) -> Game[Any] | None:
     """The rules behind a built-in or loaded game. A user's environment has none."""
+    refuse_untrusted(spec)
     head, options = split_spec(spec)
     scheme, _, argument = head.partition(":")
     if "planning" in options and scheme != "py":
@@ -136,6 +148,7 @@ def option_defaults(spec: str) -> dict[str, str]:
 
 @cache
 def _resolve(spec: str) -> tuple[str, Callable[[], AECEnv]]:
+    refuse_untrusted(spec)
     head, written = split_spec(spec)
     options: dict[str, Any] = written
     factory: Callable[[], AECEnv]

@@ -5,7 +5,7 @@ import importlib.util
 import json
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from games.errors import InputError, unknown
 
 _OPTION_START = re.compile(r"\s*[A-Za-z_][\w-]*\s*=")
+_DEEPEST_NESTING = 50
 
 RELOCATED: dict[str, Path] = {}
 """On a worker of a cluster: its copies of the user's files, by the paths that the user wrote."""
@@ -29,6 +30,57 @@ class Options(BaseModel):
 OptionsT = TypeVar("OptionsT", bound=Options)
 
 
+class StoredSpec(str):
+    """A spec that was read from a run, and could run code, read a file or contact a server.
+
+    A run may come from someone else. Whatever loads a game, an agent or a part refuses such a
+    spec until it is `trusted`, so a command that forgets to ask the user cannot use it.
+    """
+
+    trusted = False
+
+    def removeprefix(self, prefix: str, /) -> "StoredSpec":
+        """The `FILE:NAME` of a `py:FILE:NAME` is no more trusted than the whole."""
+        rest = StoredSpec(super().removeprefix(prefix))
+        rest.trusted = self.trusted
+        return rest
+
+
+def refuse_untrusted(value: Any) -> None:
+    """Raise if `value` is a stored spec that the user has not trusted, or holds one."""
+    for spec in stored_specs_in(value):
+        if not spec.trusted:
+            raise InputError(
+                f"{json.dumps(spec)} comes from a stored run, and may run code, read files or "
+                "contact a server. If you trust it, name it yourself."
+            )
+
+
+def stored_specs_in(value: Any) -> list[StoredSpec]:
+    return [item for item in _contents(value, "a value") if isinstance(item, StoredSpec)]
+
+
+def check_nesting(value: Any, where: str) -> None:
+    """Refuse lists and tables that are so deep that code which recurses would fail on them."""
+    for _ in _contents(value, where):
+        pass
+
+
+def too_deep(where: str) -> InputError:
+    return InputError(f"{where} is nested more than {_DEEPEST_NESTING} levels deep")
+
+
+def _contents(value: Any, where: str, depth: int = 0) -> Iterator[Any]:
+    """All that lists and tables hold, keys included."""
+    if not isinstance(value, dict | list | tuple):
+        yield value
+    elif depth >= _DEEPEST_NESTING:
+        raise too_deep(where)
+    else:
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _contents(item, where, depth + 1)
+
+
 def split_spec(spec: str) -> tuple[str, dict[str, str]]:
     """Split at each comma that starts an `option=` outside brackets and double quotes."""
     parts, start, depth, quoted = [], 0, 0, False
@@ -37,6 +89,8 @@ def split_spec(spec: str) -> tuple[str, dict[str, str]]:
             quoted = not quoted
         elif not quoted:
             depth += (character in "([{") - (character in ")]}" and depth > 0)
+            if depth > _DEEPEST_NESTING:
+                raise too_deep(f"{spec.partition(',')[0][:80]}: an option")
             if character == "," and not depth and _OPTION_START.match(spec, index + 1):
                 parts.append(spec[start:index])
                 start = index + 1
@@ -54,7 +108,9 @@ def split_spec(spec: str) -> tuple[str, dict[str, str]]:
 
 def validate(model: type[OptionsT], values: Mapping[str, Any], where: str) -> OptionsT:
     """Build `model`, or raise an `InputError` that names the first wrong key."""
-    for key in values:
+    for key, value in values.items():
+        check_nesting(value, f"{where}: {key}")
+        refuse_untrusted(value)
         if key not in model.model_fields and model.model_config.get("extra") == "forbid":
             raise InputError(
                 f"{where}: {unknown('option', key, model.model_fields)}",
@@ -71,9 +127,13 @@ def validate(model: type[OptionsT], values: Mapping[str, Any], where: str) -> Op
 def literal(value: Any) -> Any:
     """An option's value as JSON reads it, or as the text that it is."""
     try:
-        return json.loads(value)
+        parsed = json.loads(value)
     except (TypeError, ValueError):
         return value
+    except RecursionError:
+        raise too_deep("an option's value") from None
+    check_nesting(parsed, "an option's value")
+    return parsed
 
 
 def locate(path: str) -> Path:
@@ -88,6 +148,7 @@ def python_file(reference: str) -> str:
 
 def load_object(reference: str) -> Any:
     """The object that `FILE:NAME` points to. This runs the file."""
+    refuse_untrusted(reference)
     file, _, name = reference.rpartition(":")
     if not file or not name:
         raise InputError(f"py:{reference} must be written py:FILE:NAME")

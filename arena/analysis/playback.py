@@ -1,6 +1,5 @@
 """Replays a stored match on its board. Nothing that only a run names is loaded or opened."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -10,20 +9,13 @@ from arena.analysis.trust import named_rules
 from arena.records import Match, Turn, play_prefix
 from games import SILENCE, IllegalMove, InputError
 from games.chance import Chance
-from games.library import GAMES
-from games.registry import definition
+from games.registry import definition, is_plain
 from games.rules import Game, View, text_problem
-from games.stock.classic import CLASSIC
-
-# Text parameters can name files, and large numbers can fill the memory.
-_PLAIN_OPENSPIEL = re.compile(
-    r"openspiel:\w+(\((\w+=(-?\d{1,2}(\.\d+)?|[Tt]rue|[Ff]alse)(, ?|(?=\))))*\))?(,opening=\d+)?"
-)
 
 
 def trusted_rules(spec: str) -> Game[Any] | None:
     """The rules of a built-in or classic game, or of an OpenSpiel game with harmless parameters."""
-    if spec.partition(",")[0] not in (*GAMES, *CLASSIC) and not _PLAIN_OPENSPIEL.fullmatch(spec):
+    if not is_plain(spec):
         return None
     try:
         return definition(spec)

@@ -122,7 +122,7 @@ def pricer_for(spec: str, named: bool = False) -> Pricer | None:
     if not isinstance(rules, SpielGame):
         return None
     solved = partial(Pricer, exact=True, blunder=_SOLVED_BLUNDER)
-    if is_solved(spec):
+    if is_solved(str(spec)):
         method = "priced by a solver, against an equilibrium opponent and on what the seat knew"
         return solved(method, noise=_SOLVER_ERROR, valuation=_poker_values)
     if rules.name == "tic_tac_toe":

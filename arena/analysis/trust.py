@@ -20,4 +20,5 @@ def trusted_specs(named: Iterable[str] | str) -> frozenset[str]:
 @cache
 def named_rules(spec: str) -> Game[Any]:
     """The rules of a game that the user has named, whatever code that runs."""
+    spec = str(spec)  # No longer a `StoredSpec`.
     return definition(spec) or load(spec).rules()

@@ -10,7 +10,7 @@ from arena.store import Run
 from arena.store.redaction import lacks_a_secret, without_secrets
 from arena.store.totals import spending
 from games import InputError
-from games.specs import validate
+from games.specs import StoredSpec, validate
 
 StoredAgent = WrittenAgent | dict[str, Any]
 """An agent as the user wrote it, or else its identity."""
@@ -24,7 +24,7 @@ def stored_agent(run: Run, name: str, written: WrittenAgent | None, flag: str) -
     if _is_harmless(identity):
         return identity
     if written:
-        return written
+        return written.model_copy(update={"spec": StoredSpec(written.spec)})
     if identity.get("kind") not in ("openai", "hf") or not isinstance(identity.get("model"), str):
         lacking = "how to build it"
     elif lacks_a_secret(identity):
@@ -36,7 +36,7 @@ def stored_agent(run: Run, name: str, written: WrittenAgent | None, flag: str) -
     elif any(spent.agent == name and spent.cost for spent in spending(run)):
         lacking = "its prices"
     else:
-        return identity
+        return {**identity, "model": StoredSpec(identity["model"])}
     raise InputError(
         f"{run.folder} has the agent {name!r}, but not {lacking}. Give it again with "
         f"{flag}. The run knows this of it: {json.dumps(without_secrets(identity))}"
@@ -53,7 +53,7 @@ def risks_of(agents: dict[str, StoredAgent]) -> list[Risk]:
 
 
 def restored(name: str, agent: StoredAgent) -> Entrant:
-    """The agent as an entrant. Call this only once it is trusted."""
+    """The agent as an entrant, which can be entered once it is trusted."""
     if isinstance(agent, WrittenAgent):
         return agent
     options = dict(agent)

@@ -1,7 +1,8 @@
 """Asks for the user's say before a command uses what a run has stored.
 
 A run may come from someone else. Whatever in it could run code, read a file or contact a server
-is shown, and is not even parsed until the user trusts it.
+is shown, and is not even parsed until the user trusts it. A run gives out such a spec as a
+`StoredSpec`, which nothing loads until `check_trusted` has let it pass.
 """
 
 import json
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 from arena.store.redaction import lacks_a_secret, without_secrets
 from games import InputError
 from games.errors import unknown
+from games.specs import stored_specs_in
 
 Trust = Iterable[str] | bool
 """The names of the stored things that may be used, or True for all of them."""
@@ -56,9 +58,16 @@ def check_trusted(
             f"a run stores no secret, so {run} has only this of {partial.line()}\n"
             "Give it again in full, as in the command that began the run."
         )
-    if trust is True:
-        return
-    trusted, known = {trust} if isinstance(trust, str) else set(trust or ()), list(known)
+    if trust is not True:
+        _check_named(run, risks, trust or (), known)
+    for spec in stored_specs_in(list(risks)):
+        spec.trusted = True
+
+
+def _check_named(
+    run: str | Path, risks: Sequence[Risk], trust: Iterable[str], known: Iterable[str]
+) -> None:
+    trusted, known = {trust} if isinstance(trust, str) else set(trust), list(known)
     if wrong := trusted - set(known):
         raise InputError(f"--trust: {unknown('name', min(wrong), known)}")
     # Trust in a game must not pass to an agent that has been named after it.

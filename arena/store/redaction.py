@@ -1,7 +1,7 @@
 """Takes keys and passwords out of what a run stores and shows.
 
 A secret is known by its option's name, or by its place in a URL. A credential leaves only `HIDDEN`
-behind, so it can be changed and cannot be guessed. An option such as `token` or `sort_key` may
+behind, so it can be changed and cannot be guessed. An option such as `token` or `cache_key` may
 also decide how an agent plays, so it leaves a digest, by which a change is noticed.
 """
 
@@ -13,7 +13,7 @@ from typing import Any
 
 from agents.panels.settings import split_members
 from games import InputError
-from games.specs import literal, split_spec
+from games.specs import split_spec
 
 HIDDEN = "[secret-removed]"
 PROSE = ("system", "context", "prompt", "carried", "description", "rules")
@@ -27,7 +27,7 @@ _MAYBE_SECRET = re.compile(r"keys?(?![a-z])|secret|auth(?!or)|token_?\d*$|(^|_)(
 _NO_SECRET = re.compile(r"_(env|file|path)$|(^|_)(bos|eos|pad|unk|stop)_token$")
 _NAME = re.compile(r"[\w-]+")
 _MARK = re.compile(r"\[secret-removed(-[0-9a-f]{8})?\]")
-_SPEC = re.compile(r"([^,=]*=)?\s*(py|pettingzoo|openai|panel|hf):")
+_SPEC = re.compile(r"([^=]*=)?\s*(py|pettingzoo|openai|panel|hf):")
 _URL = re.compile(r"[\w+]+://\S+")
 _LOGIN = re.compile(r"(?<=://)[^/\s\"']+(?=@)|(?<=\bBearer )[\w.~+/=-]+")
 _ASSIGNMENT = re.compile(r"(?<![\w/.-])([\w-]+)(?:[\"']\s*:|=|: )\s*")
@@ -74,13 +74,15 @@ def _mark(name: str, value: Any) -> str | None:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name).lower()
     if not _NAME.fullmatch(name) or _NO_SECRET.search(words):
         return None
-    if not value or isinstance(literal(value), bool):
+    if not value or str(value).lower() in ("true", "false"):
         return None
     if _CREDENTIAL.search(words):
         return HIDDEN
     if not _MAYBE_SECRET.search(words) or isinstance(value, float):
         return None
     text = str(value)
+    if words.endswith("_key") and re.fullmatch(r"[a-z_]{1,7}", text):  # As in `sort_key=length`.
+        return None
     if _MARK.fullmatch(text):
         return text
     return f"[secret-removed-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}]"

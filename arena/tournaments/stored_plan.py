@@ -13,6 +13,7 @@ from arena.jobs.stored_agents import restored, risks_of, stored_agent
 from arena.jobs.trust import Risk, Trust, check_trusted
 from arena.store import RunWriter
 from arena.store.commands import holds_a_run, open_run_of, stored_options
+from arena.store.stored_specs import marked
 from arena.tournaments.plan import Plan, Settings, make_plan
 from games.specs import Options
 
@@ -57,9 +58,10 @@ def plan_for(
             name: stored_agent(run, name, entrants.written.get(name), "--agent NAME=SPEC")
             for name in needed
         }
-    risks = [Risk("game", g) for g in entrants.games if not (g in given_games or trusted_rules(g))]
+    stored_games = [g if g in given_games else marked(g) for g in entrants.games]
+    risks = [Risk("game", g) for g in stored_games if not (g in given_games or trusted_rules(g))]
     check_trusted(out, [*risks, *risks_of(stored)], trust, [*entrants.games, *entrants.agents])
     known = {name: restored(name, agent) for name, agent in stored.items()} | given
     everyone = {name: known[name] for name in [*entrants.agents, *given]}
     settings = {key: value for key, value in run_settings.items() if key in KEPT_SETTINGS}
-    return make_plan([*entrants.games, *given_games], everyone, {**settings, **options})
+    return make_plan([*stored_games, *given_games], everyone, {**settings, **options})

@@ -1,7 +1,8 @@
 """Whether training carries over: a checkpoint and its base face the same deals and questions."""
 
+import json
+import shlex
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -12,11 +13,13 @@ from agents.local.loading import load_model
 from agents.local.replying import ReplyingAgent
 from agents.local.settings import LocalModel
 from agents.replies.thinking import without_thinking
+from arena.analysis.playback import trusted_rules
 from arena.engine.runner import play_in_order
 from arena.jobs import schedule
 from arena.jobs.entrants import enter
 from arena.jobs.fair_measure import check_measures
 from arena.store import open_run
+from arena.store.commands import holds_a_run
 from games import GameInfo, InputError
 from selfplay.evaluation.grading import grade
 from selfplay.evaluation.pairing import Difference, paired, returns_by_deal
@@ -41,9 +44,7 @@ def transfer(
     trained = LocalModel.of_checkpoint(checkpoint)
     recipe = _recipe_of(Path(trained.model))
     untrained = trained.model_copy(update={"model": base or _base_of(trained, recipe), "roles": ()})
-    infos = [
-        game_library.info(g) for g in (games if games or questions else recipe.get("held_out", ()))
-    ]
+    infos = [game_library.info(g) for g in (games if games or questions else _held_out(recipe))]
     files = {str(file): read_questions(Path(file))[:limit] for file in questions}
     if not infos and not files:
         raise InputError("name a game or a question file: this run has no held-out game")
@@ -66,9 +67,24 @@ def transfer(
 
 def _recipe_of(folder: Path) -> dict[str, Any]:
     for run in (folder.parent, folder.parent.parent):
-        with suppress(InputError), open_run(run) as opened:
-            return opened.settings()
+        if holds_a_run(run):
+            with open_run(run) as opened:
+                return opened.settings()
     return {}
+
+
+def _held_out(recipe: dict[str, Any]) -> list[str]:
+    """The run's held-out games. One that is not built in has to be named by the user."""
+    specs = recipe.get("held_out", [])
+    if not isinstance(specs, list) or not all(isinstance(spec, str) for spec in specs):
+        raise InputError("a record in this run is damaged: held_out is not a list of games")
+    if foreign := [spec for spec in specs if not trusted_rules(spec)]:
+        flags = " ".join(f"--game {shlex.quote(spec)}" for spec in specs)
+        raise InputError(
+            f"the run holds out {', '.join(map(json.dumps, foreign))}, which may run code or read "
+            f"files. If you trust it, name the games yourself: {flags}"
+        )
+    return specs
 
 
 def _base_of(trained: LocalModel, recipe: dict[str, Any]) -> str:

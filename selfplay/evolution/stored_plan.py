@@ -10,6 +10,7 @@ from arena.jobs.stored_agents import restored, risks_of, stored_agent
 from arena.jobs.trust import Risk, Trust, check_trusted
 from arena.store import Run, RunWriter
 from arena.store.commands import holds_a_run, open_run_of, stored_options
+from arena.store.stored_specs import marked
 from games import InputError
 from games.specs import Options, validate
 from selfplay.evolution.memory import Insight
@@ -71,7 +72,7 @@ def plan_for(
         }
     risks = risks_of(stored)
     if game is None:
-        game = str(settings["game"])
+        game = marked(str(settings["game"]))
         if not trusted_rules(game):
             risks.insert(0, Risk("setting", "game", game))
     check_trusted(out, risks, trust, ["game", *_NAME_IN_THE_RUN])

@@ -77,7 +77,7 @@ def test_a_secret_is_taken_out_wherever_it_stands(value):
 
 
 def test_all_else_stays():
-    spec = 'py:bot.py:Bot, depth=2,author=me,key_file=a.pem,system="The password: open"'
+    spec = 'py:bot.py:Bot, depth=2,author=me,sort_key=length,key_file=a.pem,system="The password: open"'
     others = {"api_key_env": "KEY", "max_tokens": 5, "template_args": {"eos_token": "</s>"}}
     recipe_keys = dict.fromkeys(Recipe.model_fields, "text")
     for value in (spec, others, recipe_keys):
@@ -104,9 +104,9 @@ def test_a_tournament_stores_none_and_takes_a_new_key(server):
 
 
 def test_an_option_that_may_decide_play_still_tells_agents_apart():
-    arena.tournament("kuhn_poker", ["a=py:bot.py:Bot,sort_key=up", "random"], "run", deals=1)
+    arena.tournament("kuhn_poker", ["a=py:bot.py:Bot,token=X", "random"], "run", deals=1)
     with pytest.raises(InputError, match="a has changed"):
-        arena.tournament("kuhn_poker", ["a=py:bot.py:Bot,sort_key=down", "random"], "run")
+        arena.tournament("kuhn_poker", ["a=py:bot.py:Bot,token=O", "random"], "run")
 
 
 def test_an_earlier_tournament_shows_none_and_continues(server):
