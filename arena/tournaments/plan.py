@@ -13,7 +13,8 @@ from arena.jobs import schedule
 from arena.jobs.conditions import Conditions
 from arena.jobs.entrants import Entrants, WrittenAgent, by_name, enter_all
 from arena.records import Fixture
-from arena.toml_file import read_toml
+from arena.toml_file import read_toml, toml_text
+from arena.tournaments.misplaced_keys import check_placement
 from games import GameInfo, InputError
 from games.errors import unknown
 from games.specs import validate
@@ -102,6 +103,7 @@ def read_tournament_file(path: Path) -> dict[str, Any]:
     known = ["games", "agents", "out", *Settings.model_fields]
     if wrong := next((key for key in values if key not in known), None):
         raise InputError(f"{path}: {unknown('key', wrong, known)}")
+    check_placement(path, toml_text(path), set(known) - values.keys())
     for key, kinds in (("games", str), ("agents", str | dict)):
         listed = values.get(key, [])
         if not isinstance(listed, list) or not all(isinstance(item, kinds) for item in listed):
