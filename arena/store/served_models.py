@@ -7,7 +7,7 @@ from agents import Usage
 from arena.safe_text import printable
 from arena.store.reader import Run
 from arena.store.writer import RunWriter
-from games import InputError
+from games import InputError, Stopped
 
 Served = dict[str, list[str]]
 """For `model` and for `fingerprint`, the values that one agent's replies had, the first first."""
@@ -42,7 +42,11 @@ def change_notes(agent: str, served: Mapping[str, Sequence[str]]) -> Iterator[st
 
 
 class ModelWatch:
-    """Stores each new model name and fingerprint in a run, and warns when an agent's changes."""
+    """Stores each new model name and fingerprint in a run, and notices when an agent's changes.
+
+    A second model stops the run, once: only the user knows whether it is another name for the
+    first, or a router's choice. A fingerprint also changes with a server's hardware.
+    """
 
     def __init__(self, run: RunWriter) -> None:
         self._run = run
@@ -61,4 +65,9 @@ class ModelWatch:
             if len(seen) > 1 and (agent, field) not in self._warned:
                 self._warned.add((agent, field))
                 change = f"the {field} behind {agent} has changed from {seen[-2]!r} to {value!r}"
+                if field == "model" and len(seen) == 2:
+                    raise Stopped(
+                        f"{change}. If that is another model, give the agent a new name: "
+                        "NAME=SPEC. If both may count as one agent, run the same command again."
+                    )
                 _log.warning("Warning: %s. The run goes on.", printable(change))

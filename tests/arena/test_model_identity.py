@@ -9,7 +9,7 @@ import arena
 from agents import Reply, Usage
 from agents.usage import reasoning_tokens
 from arena.store.addresses import without_addresses
-from games import InputError
+from games import InputError, Stopped
 from tests.mock_server import MockServer, legal_move
 from tests.support import ROOT, Bot, cli, export
 
@@ -78,7 +78,7 @@ def test_a_colleagues_run_pools_when_the_user_says_so(server, tmp_path):
             arena.leaderboard(mine, theirs, same=[claim])
 
 
-def test_each_reply_names_its_model_and_a_change_is_warned_of_once(server, tmp_path, caplog):
+def test_each_reply_names_its_model_and_another_model_stops_the_run_once(server, tmp_path, caplog):
     def play(deals, **fields):
         server.respond = serving(**fields)
         arena.tournament("kuhn_poker", [server.spec(), "nash"], tmp_path, deals=deals)
@@ -89,9 +89,10 @@ def test_each_reply_names_its_model_and_a_change_is_warned_of_once(server, tmp_p
     assert arena.leaderboard(tmp_path)["notes"] == []
     turn = export(tmp_path)[0]["turns"][0]
     assert (turn["model"], turn["fingerprint"], turn["reasoning_tokens"]) == ("m-1", "fp", 7)
-    (warning,) = play(4, model="m-2\x1b", system_fingerprint="fp")
-    assert "the model behind model has changed from 'm-1' to 'm-2\\x1b'" in warning
-    assert "fingerprint behind model" in play(6, model="m-1", system_fingerprint="new")[1]
+    with pytest.raises(Stopped, match=r"model behind model has changed from 'm-1' to 'm-2\\x1b'"):
+        play(4, model="m-2\x1b", system_fingerprint="fp")
+    assert play(4, model="m-2\x1b", system_fingerprint="fp") == []
+    assert "fingerprint behind model" in play(6, model="m-1", system_fingerprint="new")[0]
     assert len(arena.leaderboard(tmp_path)["notes"]) == 2
 
 
