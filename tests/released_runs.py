@@ -5,6 +5,7 @@ and keeps that run. It then lets the release finish a copy, and keeps what came 
 run. Only the public interface is used, so the same jobs run on every release.
 """
 
+import hashlib
 import json
 import shutil
 import sys
@@ -60,6 +61,21 @@ def evolution(server, out, **budget):
 
 
 SERVED_JOBS = {"stopped-tournament": tournament, "stopped-evolution": evolution}
+
+
+def chat(server, out, deals=2, **budget):
+    """Its prompts grow long, and a budget stops it in the middle of a match."""
+    server.respond = legal_move
+    players = [server.spec("history=chat,concurrency=1"), "random"]
+    return arena.tournament("rock_paper_scissors,throws=16", players, out, deals=deals, **budget)
+
+
+def turns_digest(run):
+    """Stands in for every turn's prompt and reply, which are too large to keep."""
+    with arena.open_run(run) as opened:
+        turns = [turn for match in opened.matches() for turn in match.turns]
+    played = [(t.observation, t.prompt, t.reply.messages, t.reply.text, t.move) for t in turns]
+    return hashlib.sha256(json.dumps(played).encode()).hexdigest()
 
 
 def policy_of(checkpoint):
@@ -136,6 +152,19 @@ def _record_served_job(name, scratch):
     _keep(name, port=server.server_port, requests_to_finish=len(server.requests))
 
 
+def record_chat(name, scratch):
+    with MockServer() as server:
+        chat(server, name, deals=1)
+        chat(server, name, max_tokens=110 * 44)
+        server.requests.clear()
+        finished = shutil.copytree(name, scratch / name)
+        chat(server, finished)
+    expected = {"stopped": turns_digest(name), "finished": turns_digest(finished)}
+    expected["requests_to_finish"] = len(server.requests)
+    Path(f"{name}.json").write_text(json.dumps(expected) + "\n")
+    Path(name, "writer.lock").unlink(missing_ok=True)
+
+
 def record(folder):
     with chdir(folder), TemporaryDirectory() as scratch:
         _save_model()
@@ -143,6 +172,7 @@ def record(folder):
             _record_training(name, Path(scratch))
         for name in SERVED_JOBS:
             _record_served_job(name, Path(scratch))
+        record_chat("stopped-chat", Path(scratch))
         arena.tournament(LEAKY_GAMES, ["random", "twin=random"], "openspiel", deals=1, max_turns=8)
         _keep("openspiel")
 

@@ -22,9 +22,11 @@ from tests.released_runs import (
     SERVED_JOBS,
     TRAININGS,
     WEIGHTS,
+    chat,
     contents,
     policy_of,
     train,
+    turns_digest,
 )
 from tests.support import ROOT, cli
 
@@ -51,14 +53,30 @@ def test_a_run_opens_whole(name):
     assert arena.leaderboard(name)["games"]
 
 
-def test_a_new_run_has_the_released_tables_so_it_needs_no_new_format_version():
-    def layout(run):
-        with closing(sqlite3.connect(f"{run}/run.db")) as database:
-            tables = database.execute("SELECT name, sql FROM sqlite_master ORDER BY name")
-            return tables.fetchall(), database.execute("PRAGMA user_version").fetchone()
+def layout(run):
+    with closing(sqlite3.connect(f"{run}/run.db")) as database:
+        tables = database.execute("SELECT name, sql FROM sqlite_master ORDER BY name")
+        return tables.fetchall(), database.execute("PRAGMA user_version").fetchone()[0]
 
+
+def test_a_run_is_migrated_when_it_is_first_written_to():
     RunWriter("new").close()
-    assert layout("new") == layout("stopped-tournament")
+    tables, version = layout("new")
+    assert cli("tournament", "--out", "tournament", "--seed", 99).exit_code == 2
+    assert layout("tournament") == (tables, 1)
+    assert cli("tournament", "--out", "tournament").exit_code == 0
+    assert layout("tournament") == (tables, version) == (tables, 2)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_chat_opens_whole_and_continues_in_the_middle_of_a_match(version, server):
+    stored = ROOT / f"tests/stored/format-{version}/stopped-chat"
+    run, expected = shutil.copytree(stored, "chat"), recorded(stored)
+    assert (layout(run)[1], turns_digest(run)) == (version, expected["stopped"])
+    assert not chat(server, run, max_tokens=110 * 54).complete  # The journal now has both forms.
+    assert chat(server, run).complete
+    assert turns_digest(run) == expected["finished"]
+    assert len(server.requests) == expected["requests_to_finish"] > 0
 
 
 def test_every_stored_key_is_documented():

@@ -1,14 +1,17 @@
 """Records as the rows and JSON that the store keeps. The JSON is ASCII, so any text fits."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from agents import Attempt, Reply, Usage
 from arena.records import Branching, Match, Turn, digest
+from arena.store.differences import difference, restored
 from arena.store.redaction import without_secrets
 
 _POSITION_WIDTH = 5
+_LONG_PROMPT = 4000
+"""In characters. Compression finds the repeats among shorter ones by itself."""
 
 
 class Effort(NamedTuple):
@@ -34,7 +37,38 @@ def reply_from(data: dict[str, Any]) -> Reply:
     return Reply(**data | {key: read(data[key]) for key, read in readers.items() if key in data})
 
 
-def turn_from(data: dict[str, Any]) -> Turn:
+def journal_entry(reply: str, earlier: str | None) -> str:
+    """A reply's JSON, as its difference from that of an `earlier` reply in its match."""
+    if earlier is None:
+        return reply
+    return to_json({"like": digest(earlier), "pieces": difference(earlier, reply)})
+
+
+def replies_from(entries: Iterable[tuple[str, str]]) -> Iterator[tuple[str, Reply]]:
+    """Each request with its reply, from one match's journal entries in order."""
+    texts: dict[str, str] = {}
+    for request, text in entries:
+        if "pieces" in (data := json.loads(text)):
+            text = restored(texts[data["like"]], data["pieces"])
+        texts[digest(text)] = text
+        yield request, reply_from(json.loads(text))
+
+
+def turns_from(stored: Sequence[dict[str, Any]]) -> tuple[Turn, ...]:
+    bases = {data["like"] for data in stored if "pieces" in data}
+    texts: dict[int, str] = {}
+    turns = []
+    for number, data in enumerate(stored):
+        if "pieces" in data:
+            texts[number] = restored(texts.pop(data["like"]), data["pieces"])
+            data = json.loads(texts[number])
+        elif number in bases:
+            texts[number] = to_json(data)
+        turns.append(_turn_from(data))
+    return tuple(turns)
+
+
+def _turn_from(data: dict[str, Any]) -> Turn:
     attempts = tuple(Attempt(reply_from(a["reply"]), a.get("problem")) for a in data["attempts"])
     return Turn(**{**data, "legal_moves": tuple(data["legal_moves"]), "attempts": attempts})
 
@@ -50,7 +84,7 @@ def branching_from(data: dict[str, Any] | None) -> Branching | None:
 def transcript(match: Match) -> str:
     """The JSON of all that a match's row leaves out."""
     reason = without_secrets(match.reason) if match.fault else match.reason  # An error's text.
-    data: dict[str, Any] = {"prefix": match.prefix, "reason": reason, "turns": match.turns}
+    data: dict[str, Any] = {"prefix": match.prefix, "reason": reason, "turns": _packed(match.turns)}
     if match.branching:
         data["branching"] = match.branching
     return to_json(data)
@@ -81,6 +115,23 @@ def efforts(match: Match) -> list[Effort]:
 def line_of_play(match: Match) -> str:
     """A key that two matches share if every seat saw and did the same in both."""
     return digest([(turn.observation, turn.move, turn.message) for turn in match.turns])
+
+
+def _packed(turns: Sequence[Turn]) -> list[object]:
+    """The turns, those with long prompts as their difference from the seat's last such turn."""
+    packed: list[object] = list(turns)
+    latest: dict[int, tuple[int, str]] = {}
+    for number, turn in enumerate(turns):
+        reply = turn.reply
+        if len(reply.prompt or str(reply.messages or turn.observation)) < _LONG_PROMPT:
+            continue
+        # Read back and written again, so that it is the very text that a reader will have.
+        text = to_json(json.loads(to_json(turn)))
+        if turn.seat in latest:
+            base, earlier = latest[turn.seat]
+            packed[number] = {"like": base, "pieces": difference(earlier, text)}
+        latest[turn.seat] = number, text
+    return packed
 
 
 def _plain(value: Any) -> Any:

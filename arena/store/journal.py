@@ -1,12 +1,12 @@
 """Paid replies, stored as they arrive, so that a resumed run buys none of them twice."""
 
-import json
 from collections.abc import Sequence
 
 from agents import Reply
 from agents.registry import AgentSpec
 from arena.engine.requests import ReplyLog, Request
-from arena.store.encoding import reply_from, to_json
+from arena.store.encoding import replies_from
+from arena.store.reader import decoding
 from arena.store.served_models import ModelWatch
 from arena.store.writer import RunWriter
 
@@ -43,20 +43,17 @@ class Journal(ReplyLog):
             return {}
         query = "SELECT request, reply FROM replies WHERE match = ? AND reply NOTNULL"
         query += " ORDER BY rowid"  # Of a request that was asked again, the last reply counts.
-        return {key: reply_from(json.loads(text)) for key, text in self._run.read(query, match_id)}
+        with decoding():
+            return dict(replies_from(self._run.read(query, match_id)))
 
     def record(self, request: Request, reply: Reply) -> None:
         usage, match_id = reply.usage, request.decision.match_id
         assert usage is not None
-        spent = (int(usage.input_tokens), int(usage.output_tokens), usage.cost)
-        row = (match_id, request.key, request.agent, *spent, to_json(reply))
         with self._run.thread_lock:
             self.cost += usage.cost or 0.0
             self.tokens += usage.input_tokens + usage.output_tokens
             self._unsettled.add(match_id)
-            self._run.write(
-                lambda db: db.execute("INSERT INTO replies VALUES (?,?,?,?,?,?,?)", row)
-            )
+            self._run.add_reply(request, reply)
             self._models.see(request.answerer, usage)
 
     def exhausted(self) -> bool:

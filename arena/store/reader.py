@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from arena.records import Fault, Match, Outcome
-from arena.store.encoding import Effort, branching_from, table_from, turn_from
+from arena.store.encoding import Effort, branching_from, table_from, turns_from
 from arena.store.redaction import without_secrets
-from arena.store.schema import DATABASE, format_version
+from arena.store.schema import DATABASE, check_whole, format_version
 from arena.store.selection import Selection
+from arena.store.stored_specs import marked
 from games import GameInfo, InputError
 
 _Parameters = Sequence[object] | Mapping[str, object]
@@ -62,6 +63,7 @@ def open_run(folder: str | Path) -> "Run":
         database = sqlite3.connect(address, uri=True, timeout=30, check_same_thread=False)
         if not format_version(database, folder):
             raise InputError(f"{folder} is not a run: its {DATABASE} has no records")
+        check_whole(database, folder)
     except sqlite3.Error as error:
         raise InputError(f"{folder / DATABASE} cannot be read: {error}") from error
     return Run(folder, database)
@@ -73,13 +75,13 @@ def last_change(folder: Path) -> float:
 
 
 @contextmanager
-def _decoding() -> Iterator[None]:
+def decoding() -> Iterator[None]:
     """Reports a record that is not what a writer would have stored."""
     try:
         yield
     except InputError:
         raise
-    except (zlib.error, ValueError, TypeError, LookupError) as error:
+    except (zlib.error, ValueError, TypeError, LookupError, RecursionError) as error:
         raise InputError(f"a record in this run is damaged: {error!r}") from error
 
 
@@ -100,24 +102,25 @@ class Run:
     def close(self) -> None:
         self._database.close()
 
-    @_decoding()
+    @decoding()
     def settings(self) -> dict[str, Any]:
         """The settings of the command or recipe that made the run."""
         rows = self._rows("SELECT * FROM settings")
-        return self._shown({key: json.loads(value) for key, value in rows})
+        return marked(self._shown({key: json.loads(value) for key, value in rows}))
 
-    @_decoding()
+    @decoding()
     def games(self) -> dict[str, GameInfo]:
         """Each game as it was when the run played it."""
         stored = (
-            json.loads(text) for (text,) in self._rows("SELECT info FROM games ORDER BY position")
+            marked(json.loads(text))
+            for (text,) in self._rows("SELECT info FROM games ORDER BY position")
         )
         return {
             info["spec"]: GameInfo(**{**info, "return_range": tuple(info["return_range"])})
             for info in stored
         }
 
-    @_decoding()
+    @decoding()
     def agents(self) -> dict[str, dict[str, Any]]:
         """Each agent's name and what identifies it, in the order of entry."""
         rows = self._rows("SELECT name, identity FROM agents ORDER BY position")
@@ -130,7 +133,8 @@ class Run:
         place = "game, deal, lineup, rotation, rollout, id"
         query = f"{_WHOLE_MATCHES} WHERE ({place}) > (?, ?, ?, ?, ?, ?) {_SCHEDULE_ORDER} LIMIT 64"
         while page := list(self._matches(query, *after)):
-            after = next(self._rows(f"SELECT {place} FROM matches WHERE id = ?", [page[-1].id]))
+            with decoding():  # A match's id follows from its record.
+                (after,) = self._rows(f"SELECT {place} FROM matches WHERE id = ?", [page[-1].id])
             yield from page
 
     def match(self, match_id: str) -> Match:
@@ -174,12 +178,12 @@ class Run:
     def artefacts(self, name: str, step: int | None = None) -> dict[int, Any]:
         """What training or evolution stored under `name`, by step: all of it, or that of one."""
         query = "SELECT step, value FROM artefacts WHERE name = ?1 AND IFNULL(step = ?2, 1)"
-        with _decoding():
+        with decoding():
             return {int(at): json.loads(v) for at, v in sorted(self._rows(query, [name, step]))}
 
     def artefact_steps(self, name: str) -> list[int]:
         query = "SELECT step FROM artefacts WHERE name = ? ORDER BY step"
-        with _decoding():
+        with decoding():
             return [int(step) for (step,) in self._rows(query, [name])]
 
     def _shown(self, value: Any) -> Any:
@@ -203,7 +207,7 @@ class Run:
         table = cache(lambda text: table_from(text, names))
         listed = cache(lambda text: tuple(json.loads(text)))
         efforts = cache(lambda text: tuple(Effort(*seat) for seat in json.loads(text)))
-        with _decoding():
+        with decoding():
             for row in rows:
                 summary = Summary(
                     row[0], games[row[1]], row[2], row[3], table(row[4]), row[5], row[6], row[7],
@@ -219,10 +223,10 @@ class Run:
         rows = self._rows(query, parameters)
         games, names = self._game_specs(), self._agent_names()
         for game, deal, seed, lineup, rotation, rollout, outcome, fault, offender, *texts in rows:
-            with _decoding():
+            with decoding():
                 returns, roles, sides = map(json.loads, texts[:3])
                 transcript = json.loads(zlib.decompress(texts[3]))
-                table, turns = table_from(lineup, names), tuple(map(turn_from, transcript["turns"]))
+                table, turns = table_from(lineup, names), turns_from(transcript["turns"])
                 spec, prefix, reason = (
                     games[game],
                     tuple(transcript["prefix"]),

@@ -1,11 +1,15 @@
-"""The tables of `run.db`. Changing them takes a new format version and a migration."""
+"""The tables of `run.db`. A record that the last release cannot read takes a new format version."""
 
 import sqlite3
+from contextlib import suppress
+from pathlib import Path
 
 from games import InputError
 
 DATABASE = "run.db"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_LOG_HEADER, _FRAME_HEADER = 32, 24
+"""Sizes in bytes in SQLite's write-ahead log."""
 
 TABLES = f"""
 BEGIN;
@@ -65,3 +69,34 @@ def format_version(database: sqlite3.Connection, where: object) -> int:
             f"{FORMAT_VERSION}. Upgrade selfplay-arena to open it."
         )
     return version
+
+
+def migrate(database: sqlite3.Connection) -> None:
+    """Bring a run of format 1 up to date. Its records are valid in format 2, and stay."""
+    database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def check_whole(database: sqlite3.Connection, folder: Path) -> None:
+    """Refuse a file that ends inside a page.
+
+    SQLite notices when whole pages are missing, but reads the lost part of one as zeros.
+    """
+    file, (page_size,) = folder / DATABASE, database.execute("PRAGMA page_size").fetchone()
+    size = file.stat().st_size
+    whole_pages, rest = divmod(size, page_size)
+    # A full disk or a writer at work can leave part of a page, which the log then has whole.
+    if rest and not _is_logged(file, whole_pages + 1, page_size) and file.stat().st_size == size:
+        raise damaged(folder, "it is cut short")
+
+
+def damaged(folder: Path, how: str) -> InputError:
+    return InputError(f"{folder / DATABASE} is damaged: {how}. Copy the run again from its source.")
+
+
+def _is_logged(file: Path, page: int, page_size: int) -> bool:
+    with suppress(FileNotFoundError), Path(f"{file}-wal").open("rb") as log:
+        log.seek(_LOG_HEADER)
+        while frame := log.read(_FRAME_HEADER + page_size):
+            if int.from_bytes(frame[:4]) == page:
+                return True
+    return False

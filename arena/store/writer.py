@@ -14,6 +14,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from agents import Reply
+from arena.engine.requests import Request
 from arena.records import Match
 from arena.safe_text import printable
 from arena.store import encoding
@@ -21,7 +23,15 @@ from arena.store.addresses import without_addresses
 from arena.store.encoding import to_json
 from arena.store.reader import Run
 from arena.store.redaction import credential_in, without_secrets
-from arena.store.schema import DATABASE, TABLES, format_version
+from arena.store.schema import (
+    DATABASE,
+    FORMAT_VERSION,
+    TABLES,
+    check_whole,
+    damaged,
+    format_version,
+    migrate,
+)
 from games import GameInfo, InputError, Stopped
 from games.specs import Options
 
@@ -61,7 +71,15 @@ class RunWriter(Run):
             folder.mkdir(parents=True, exist_ok=True)
             self._folder_lock.acquire(timeout=0.2)  # A viewer tries the lock for an instant.
             database = sqlite3.connect(folder / DATABASE, timeout=30, check_same_thread=False)
-            version = format_version(database, folder)
+            try:
+                version = format_version(database, folder)
+                check_whole(database, folder)
+                if not version and (folder / "settings.json").exists():
+                    raise damaged(folder, "it has no records")
+            except InputError:
+                database.close()
+                self._folder_lock.release()
+                raise
             database.execute("PRAGMA journal_mode = WAL")
             database.execute("PRAGMA synchronous = NORMAL")
             # Ids scatter over their index, so each checkpoint rewrites much of it: keep them rare.
@@ -77,6 +95,9 @@ class RunWriter(Run):
             self._folder_lock.release()
             raise InputError(f"cannot write a run to {folder}: {error}") from error
         super().__init__(folder, database)
+        self._is_outdated = 0 < version < FORMAT_VERSION
+        self._last_replies: dict[str, dict[object, str]] = {}
+        """For each match in play, the JSON of each speaker's latest journalled reply."""
         self._number_entries()
 
     def close(self) -> None:
@@ -101,6 +122,9 @@ class RunWriter(Run):
         """Make a change in one transaction."""
         with self.thread_lock:
             try:
+                if self._is_outdated:  # Only now, so that a refused command changes nothing.
+                    migrate(self._database)
+                    self._is_outdated = False
                 with self._database:
                     change(self._database)
             except sqlite3.OperationalError as error:
@@ -108,6 +132,7 @@ class RunWriter(Run):
                     raise
                 self._reserve.unlink(missing_ok=True)
                 with suppress(sqlite3.OperationalError), self._database:
+                    migrate(self._database)
                     change(self._database)
                 raise Stopped(f"cannot write to {self.folder} ({error}); {_ADVICE}") from error
 
@@ -207,7 +232,24 @@ class RunWriter(Run):
             # The transcript has these replies now; the journal keeps what they cost.
             database.executemany("UPDATE replies SET reply = NULL WHERE match = ?", settled)
 
-        self.write(change)
+        with self.thread_lock:
+            for match_id, _ in transcripts:
+                self._last_replies.pop(match_id, None)
+            self.write(change)
+
+    def add_reply(self, request: Request, reply: Reply) -> None:
+        """Journal a paid reply, which is kept until its match is stored."""
+        usage, decision, text = reply.usage, request.decision, to_json(reply)
+        assert usage is not None
+        spent = (int(usage.input_tokens), int(usage.output_tokens), usage.cost)
+        speaker = (decision.seat, request.answerer)
+        with self.thread_lock:
+            latest = self._last_replies.setdefault(decision.match_id, {})
+            entry = encoding.journal_entry(text, latest.get(speaker))
+            row = (decision.match_id, request.key, request.agent, *spent, entry)
+            self.write(lambda db: db.execute("INSERT INTO replies VALUES (?,?,?,?,?,?,?)", row))
+            if reply.prompt or reply.messages:
+                latest[speaker] = text
 
     def add_metrics(self, step: int, values: Mapping[str, float]) -> None:
         rows = [(name, step, value) for name, value in values.items()]
