@@ -77,7 +77,7 @@ def test_a_secret_is_taken_out_wherever_it_stands(value):
 
 
 def test_all_else_stays():
-    spec = 'py:bot.py:Bot, depth=2,author=me,sort_key=length,key_file=a.pem,system="The password: open"'
+    spec = 'py:bot.py:Bot, depth=2,author=me,sort_key=up,key_file=a,system="A password: open"'
     others = {"api_key_env": "KEY", "max_tokens": 5, "template_args": {"eos_token": "</s>"}}
     recipe_keys = dict.fromkeys(Recipe.model_fields, "text")
     for value in (spec, others, recipe_keys):
