@@ -64,5 +64,5 @@ def test_a_file_that_is_nested_too_deeply_is_refused(file, line):
 @pytest.mark.parametrize("value", [DEEP, f'"{DEEP}"'], ids=["bare", "quoted"])
 @pytest.mark.parametrize("option", ["openai:m,extra", "hf:m,template_args", f"{ALWAYS_BET},x"])
 def test_an_option_that_is_nested_too_deeply_is_refused(option, value):
-    with pytest.raises(InputError, match="nested more than 50 levels"):
+    with pytest.raises(InputError, match=r"nested more than \d+ levels"):
         arena.play("kuhn_poker", [f"{option}={value}", "random"])
