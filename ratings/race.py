@@ -43,7 +43,7 @@ class Race:
         self._proved = {ordered: np.zeros(2, dtype=bool) for ordered in self._wealth}
 
     def add(self, pair: Pair, scores: Iterable[float]) -> None:
-        """Record the first agent's score, from 0 to 1, in each of some new deals."""
+        """Record the first agent's score, from 0 to 1, in each of some new deals. NaN is void."""
         own = np.fromiter(scores, float)
         known = ~np.isnan(own)
         lines = np.array([0.5, 1 - self._edge])[:, None, None]

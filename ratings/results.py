@@ -18,6 +18,7 @@ class Result:
     """Results with one deal share their luck, and are resampled together."""
     agents: tuple[str, ...]
     returns: tuple[float, ...]
+    """Empty if the match is void. Intervals then allow for any result that it could have had."""
     sides: tuple[str | None, ...] = ()
     roles: tuple[str, ...] = ()
     position: int = 0

@@ -60,10 +60,10 @@ def trueskill(results: Iterable[Result], tau: float = 0.0) -> dict[str, Skill]:
 
 
 def overall_skill(games: Sequence[Mapping[str, Skill]]) -> dict[str, Skill]:
-    """Each agent's mean skill over games of equal weight. An unplayed game counts as the prior."""
+    """Each agent's mean skill over the games that it has played, each with equal weight."""
     overall = {}
     for agent in dict.fromkeys(agent for game in games for agent in game):
-        skills = [game.get(agent, Skill()) for game in games]
+        skills = [game[agent] for game in games if agent in game]
         sigma = math.hypot(*(skill.sigma for skill in skills)) / len(skills)
         overall[agent] = Skill(fmean(skill.mu for skill in skills), sigma)
     return overall

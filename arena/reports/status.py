@@ -5,11 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from arena.reports.diagnosis import ARTEFACT as DIAGNOSIS
-from arena.standings.completion import PLAN, Status, tournament_status
+from arena.standings.completion import Status, tournament_status
 from arena.store import Run
 from arena.store.totals import table_counts
-
-__all__ = ["PLAN", "Status", "is_running", "status"]
 
 
 def is_running(folder: Path) -> bool:

@@ -9,8 +9,8 @@ from arena.jobs.agent_pool import AgentPool
 from arena.jobs.session import Session
 from arena.jobs.standing import Progress, Standing
 from arena.records import Fixture
-from arena.reports.status import PLAN
-from arena.standings.results import to_results, whole_deals
+from arena.standings.completion import PLAN
+from arena.standings.results import to_results
 from arena.store import Run, RunWriter
 from arena.tournaments.continuation import check_continues, enter_plan
 from arena.tournaments.plan import Plan
@@ -72,8 +72,9 @@ def _race(session: Session, plan: Plan) -> None:
 
 
 def _deal_scores(run: Run, game: GameInfo, agent: str, fixtures: list[Fixture]) -> list[float]:
+    """The agent's score in each deal, which is NaN if a seating is void."""
     by_deal = defaultdict(list)
-    for result in to_results(whole_deals(run.summaries([fixture.id for fixture in fixtures]))):
+    for result in to_results(run.summaries([fixture.id for fixture in fixtures])):
         for first, _, score in duels(result, game.return_range):
             by_deal[result.deal].append(score if first == agent else 1 - score)
     return [fmean(scores) for scores in by_deal.values()]

@@ -8,7 +8,8 @@ from typing import Any
 
 import streamlit as st
 
-from arena.reports.status import Status, is_running, status
+from arena.reports.status import is_running, status
+from arena.standings.completion import Status
 from arena.store import Run
 from arena.store.reader import last_change
 from arena.viewer import live

@@ -100,6 +100,22 @@ def test_a_race_is_not_settled_by_the_deals_that_are_left():
     assert [verdict(0), verdict(1), verdict(4)] == ["ahead", "ahead", "open"]
 
 
+def test_an_adaptive_schedule_is_not_settled_by_the_deals_that_are_left(tmp_path):
+    def wins_or_fails(decision):
+        if decision.rng.random() < 0.4:
+            raise ContextOverflow("too long")
+        return "paper"
+
+    field = {"a": Bot(wins_or_fails), "b": Bot(lambda _: "rock")}
+    standing = arena.tournament(ONE_THROW, field, tmp_path, deals=60, schedule="adaptive")
+    assert standing.open_pairs == {ONE_THROW: [("a", "b")]}
+
+
+def test_overall_skill_leaves_out_an_unplayed_game():
+    strong, other = ratings.Skill(30, 1), ratings.Skill(20, 1)
+    assert ratings.overall_skill([{"a": strong, "b": other}, {"b": other}])["a"] == strong
+
+
 @pytest.mark.parametrize("game", ["tiny_hanabi", "stag_hunt,rounds=1", "avalon,talk=false"])
 def test_every_interval_of_every_kind_of_game_widens(game, tmp_path):
     def details(out, failing):
