@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from agents.local.packing import Choice, Continuation, Item, Pack, Tokens, branching
+from agents.local.packing import Choice, Continuation, Item, Pack, Tokens
 from agents.local.prompt_cache import PromptCache
 from agents.local.scoring import Scorer
 from agents.types import ContextOverflow
@@ -95,5 +95,5 @@ class CachedScorer(Scorer):
 
 def _stems(item: Choice | Continuation) -> Sequence[Tokens]:
     if isinstance(item, Choice):
-        return branching(item.moves).stems
+        return item.branching.stems
     return [item.written[:length] for length in range(len(item.written))]

@@ -1,7 +1,8 @@
 """Choose mode: score the legal moves and sample one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from random import Random
 from typing import NamedTuple
 
 import torch
@@ -10,7 +11,8 @@ from agents.local.model import LanguageModel
 from agents.local.options import LocalOptions
 from agents.local.packing import Choice
 from agents.local.prompting import LocalPrompter
-from agents.prompts.messages import Message, choose_messages
+from agents.local.scoring import MoveScores
+from agents.prompts.messages import Message
 from agents.types import Decision, Reply, sample
 
 _REMEMBERED_PROMPTS = 20_000
@@ -23,7 +25,13 @@ class _Question(NamedTuple):
     text: str
     moves: tuple[str, ...]
     prompt: str | None = None
-    """The whole prompt, unless it is the default one of the fields above."""
+    """The whole prompt, unless the fields above decide it."""
+
+    def as_decision(self) -> Decision:
+        return Decision(
+            match_id="", game="", seat=0, role="", rules=self.rules, text=self.text,
+            legal_moves=self.moves, actions=(), view={}, rng=Random(0),
+        )  # fmt: skip
 
 
 class ChoosingAgent:
@@ -33,11 +41,13 @@ class ChoosingAgent:
         self.model = model
         self.settings = settings
         self.scorer = model.scorer
-        self._prompts = LocalPrompter(model.template, settings, choosing=True)
+        self._prompts = LocalPrompter(model, settings, choosing=True)
         self.prompter = self._prompts.prompter
         self._move_tokens = lru_cache(maxsize=_REMEMBERED_PROMPTS)(model.template.move_tokens)
         self._known: dict[_Question, tuple[str | None, dict[str, float]]] = {}
         self._messages: dict[str | None, tuple[Message, ...]] = {}
+        self.held: dict[Choice, MoveScores] = {}
+        """Scores from `prepare` with their gradients, so that a learner need not score again."""
 
     def act(self, decisions: Sequence[Decision]) -> list[Reply]:
         if len(self._known) > _REMEMBERED_PROMPTS:
@@ -54,12 +64,20 @@ class ChoosingAgent:
         """Call this when the weights have changed."""
         self._known.clear()
         self._messages.clear()
+        self.held = {}
 
-    def prepare(self, expected: Iterable[tuple[str, str, tuple[str, ...]]]) -> None:
-        """Score some (rules, text, moves) ahead of play: one pass in place of one for each turn."""
+    def prepare(
+        self,
+        expected: Iterable[tuple[str, str, tuple[str, ...]]],
+        as_learned: Callable[[Choice], Choice] | None = None,
+    ) -> None:
+        """Score some (rules, text, moves) ahead of play: one pass in place of one for each turn.
+
+        `as_learned` gives a choice as a learner will ask for it. The first pack is then `held`.
+        """
         # Any other prompt may depend on more than these three.
-        if self.prompter.is_default and not self.settings.experience:
-            self._evaluate([_Question(*question) for question in expected])
+        if self.prompter.is_plain and not self.settings.experience:
+            self._evaluate([_Question(*question) for question in expected], as_learned)
 
     def prompt_text(self, decision: Decision) -> str:
         return self._prompts.text(decision)
@@ -79,25 +97,32 @@ class ChoosingAgent:
         moves = decision.legal_moves
         if not moves:
             raise ValueError("this turn lists no moves to choose from; use mode=reply")
-        if self.prompter.is_default or len(moves) == 1:
+        if (self.prompter.is_plain and self._is_as_expected(decision)) or len(moves) == 1:
             return _Question(decision.rules, decision.text, moves)
         return _Question("", "", moves, self._prompts.text(decision))
 
+    def _is_as_expected(self, decision: Decision) -> bool:
+        """Whether it holds nothing beyond a `_Question` that a template could print."""
+        return self.prompter.is_default or not (decision.talk or decision.free_text)
+
     @torch.no_grad()
-    def _evaluate(self, questions: list[_Question]) -> None:
+    def _evaluate(
+        self, questions: list[_Question], as_learned: Callable[[Choice], Choice] | None = None
+    ) -> None:
         self._known.update({q: (None, {q.moves[0]: 1.0}) for q in questions if len(q.moves) == 1})
-        template, system = self.model.template, self.settings.system_prompt
         prompts = {
-            q: q.prompt or template.prompt(choose_messages(q.rules, q.text, q.moves, system), True)
-            for q in questions
-            if len(q.moves) > 1
+            q: q.prompt or self.prompt_text(q.as_decision()) for q in questions if len(q.moves) > 1
         }
-        choices = {
-            question: self.choice(text, question.moves) for question, text in prompts.items()
-        }
-        scores = {
-            c: s for pack in self.scorer.score(list(choices.values())) for c, s in pack.items()
-        }
+        choices = {q: self.choice(text, q.moves) for q, text in prompts.items()}
+        if as_learned:
+            choices = {question: as_learned(choice) for question, choice in choices.items()}
+            packs = self.scorer.score_choices(list(choices.values()))
+            with torch.enable_grad():
+                self.held = next(packs, {})
+            scores = {c: own.log_p for pack in (self.held, *packs) for c, own in pack.items()}
+        else:
+            scored = self.scorer.score(list(choices.values()))
+            scores = {choice: log_p for pack in scored for choice, log_p in pack.items()}
         for question, choice in choices.items():
             self._known[question] = prompts[question], self._policy(question.moves, scores[choice])
 

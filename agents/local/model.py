@@ -29,7 +29,8 @@ class LanguageModel:
         self.tokenizer, self._chat = tokenizer, chat
         self.template = self._template_with(template_args)
         self.cache: PromptCache | None = None
-        self._limit = getattr(network.config.get_text_config(), "max_position_embeddings", None)
+        self.limit = getattr(network.config.get_text_config(), "max_position_embeddings", None)
+        """The most tokens that it can read, if it says."""
         self._copied_from: LanguageModel | None = None
 
     @cached_property
@@ -62,7 +63,7 @@ class LanguageModel:
 
     def prompt_tokens(self, prompt: str, room: int) -> Tokens:
         """The prompt's tokens, provided that `room` more fit after them."""
-        tokens, limit = self._encode(prompt), self._limit
+        tokens, limit = self._encode(prompt), self.limit
         if limit and len(tokens) + room > limit:
             raise ContextOverflow(
                 f"{len(tokens)} prompt tokens and {room} to answer exceed the model's {limit}"

@@ -29,6 +29,12 @@ class Choice:
 
     prompt: Tokens
     moves: tuple[Tokens, ...]
+    whole: bool = False
+    """Whether every token of every move is read, for the chance of writing one of them unaided."""
+
+    @property
+    def branching(self) -> "Branching":
+        return branching(self.moves, self.whole)
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -58,13 +64,14 @@ class Branching:
 
 
 @lru_cache(maxsize=4096)
-def branching(moves: tuple[Tokens, ...]) -> Branching:
+def branching(moves: tuple[Tokens, ...], whole: bool = False) -> Branching:
+    """With `whole`, a point that has only one option counts too."""
     following: dict[Tokens, dict[int, int]] = {}
     for move in moves:
         for depth, token in enumerate(move):
             options = following.setdefault(move[:depth], {})
             options.setdefault(token, len(options))
-    stems = [stem for stem, options in following.items() if len(options) > 1]
+    stems = [stem for stem, options in following.items() if whole or len(options) > 1]
     points = {stem: point for point, stem in enumerate(stems)}
     routes = tuple(
         tuple(
@@ -92,7 +99,7 @@ class Pack(Generic[Item]):
         self.items.append(item)
         end = self._extend(-1, item.prompt)
         if isinstance(item, Choice):
-            self.points.extend(self._extend(end, stem) for stem in branching(item.moves).stems)
+            self.points.extend(self._extend(end, stem) for stem in item.branching.stems)
         else:
             self.points.append(end)
             for token in item.written[:-1]:
@@ -147,5 +154,5 @@ def padded_packs(items: Sequence[Item], budget: int) -> Iterator[Pack[Item]]:
 def _row_lengths(item: Choice | Continuation) -> list[int]:
     """A choice takes a row for each of its branch points, and a continuation takes one."""
     if isinstance(item, Choice):
-        return [len(item.prompt) + len(stem) for stem in branching(item.moves).stems]
+        return [len(item.prompt) + len(stem) for stem in item.branching.stems]
     return [len(item.prompt) + len(item.written) - 1]

@@ -40,7 +40,7 @@ class ReasoningAgent:
         self.scorer = model.scorer
         self.batch_size = settings.batch_size
         self._writer = ReplyingAgent(model, settings)
-        self._prompts = LocalPrompter(model.template, settings, choosing=False)
+        self._prompts = LocalPrompter(model, settings, choosing=False)
         self.prompter = self._prompts.prompter
         self._spell = lru_cache(_REMEMBERED_ANSWERS)(model.template.move_tokens)
         sample = self.prompter.written(None, _SAMPLE_MESSAGE)

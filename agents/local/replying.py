@@ -30,7 +30,7 @@ class ReplyingAgent:
         self.settings = settings
         self.scorer = model.scorer
         self.batch_size = settings.batch_size
-        self._prompts = LocalPrompter(model.template, settings, choosing=False)
+        self._prompts = LocalPrompter(model, settings, choosing=False)
         self.prompter = self._prompts.prompter
         self._sampler = self._new_sampler()
         # In a small game, many replies are equal.

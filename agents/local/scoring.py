@@ -7,7 +7,7 @@ its way, of a softmax restricted to the tokens that continue a legal move.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -24,7 +24,6 @@ from agents.local.packing import (
     Item,
     Pack,
     Tokens,
-    branching,
     packs,
     padded_packs,
     tokens_at_once,
@@ -34,6 +33,15 @@ from agents.local.token_scores import TokenScorer
 _WINDOW_SETTINGS = ("sliding_window", "window_size", "attention_chunk_size")
 _PROBE_OPTIONS = tuple(range(10, 42))
 _LARGE_LOGIT = 1024.0
+
+
+class MoveScores(NamedTuple):
+    """What a model makes of a choice."""
+
+    log_p: Tensor
+    """Of each move, when decoding is held to the legal ones."""
+    log_legal: Tensor | None
+    """The log-probability of writing some legal move unaided. Only a whole choice has it."""
 
 
 class Scorer:
@@ -62,10 +70,15 @@ class Scorer:
             self._is_prepared = True
 
     def score(self, choices: Sequence[Choice]) -> Iterator[dict[Choice, Tensor]]:
+        """The log-probabilities of each choice's moves, a pack at a time."""
+        for pack in self.score_choices(choices):
+            yield {choice: scores.log_p for choice, scores in pack.items()}
+
+    def score_choices(self, choices: Sequence[Choice]) -> Iterator[dict[Choice, MoveScores]]:
         """Distinct choices, a pack at a time: call backward on each to bound the memory."""
         for pack in self._packs(choices):
             logits = self._packed_logits if self._packs_well(pack) else self._padded_logits
-            yield self._move_log_probabilities(pack, logits)
+            yield self._move_scores(pack, logits)
 
     def score_replies(
         self, items: Sequence[Continuation], temperature: float, entropy_gradient: bool
@@ -129,8 +142,8 @@ class Scorer:
     def _packs_well(self, pack: Pack[Any]) -> bool:
         return self.can_pack and max(pack.depths) < self._window
 
-    def _move_log_probabilities(self, pack: Pack[Choice], logits_of: Any) -> dict[Choice, Tensor]:
-        branchings = [branching(choice.moves) for choice in pack.items]
+    def _move_scores(self, pack: Pack[Choice], logits_of: Any) -> dict[Choice, MoveScores]:
+        branchings = [choice.branching for choice in pack.items]
         options = [tokens for each in branchings for tokens in each.options] or [()]
         tokens = self._ragged(options)
         routes, first = [], 0
@@ -138,13 +151,16 @@ class Scorer:
             routes += [[(first + p) * tokens.shape[1] + o for p, o in way] for way in each.routes]
             first += len(each.stems)
         # The padding index, -1, selects the zero at the end.
-        steps = torch.zeros(1, device=tokens.device)
+        held = free = end = torch.zeros(1, device=tokens.device)
         if pack.points:
             logits = logits_of(pack, tokens.clamp(min=0)).masked_fill(tokens < 0, -torch.inf)
-            steps = torch.cat([logits.log_softmax(-1).flatten(), steps])
-        moves = steps[self._ragged(routes)].sum(-1)
-        sizes = [len(choice.moves) for choice in pack.items]
-        return dict(zip(pack.items, moves.split(sizes), strict=True))
+            held, free = (torch.cat([x.flatten(), end]) for x in (logits.log_softmax(-1), logits))
+        steps, sizes = self._ragged(routes), [len(choice.moves) for choice in pack.items]
+        by_choice = (each[steps].sum(-1).split(sizes) for each in (held, free))
+        return {
+            choice: MoveScores(log_p, unaided.logsumexp(0) if choice.whole else None)
+            for choice, log_p, unaided in zip(pack.items, *by_choice, strict=True)
+        }
 
     def _packed_states(self, pack: Pack[Any]) -> Tensor:
         device, dtype = self.network.device, self.network.dtype
@@ -160,27 +176,34 @@ class Scorer:
         ).last_hidden_state[0, pack.points]
 
     def _packed_logits(self, pack: Pack[Choice], tokens: Tensor) -> Tensor:
-        states = self._packed_states(pack)
+        """The logits of each point's row of `tokens`; in a whole choice, log-probabilities."""
+        states, head = self._packed_states(pack), self.network.get_output_embeddings()
         needed, column = tokens.unique(return_inverse=True)
-        rows = self.network.get_output_embeddings().weight[needed]
-        return (states.float() @ rows.float().T).gather(1, column).float()
+        logits = (states.float() @ head.weight[needed].float().T).gather(1, column).float()
+        if len(whole := _whole_points(pack, tokens).nonzero()[:, 0]):
+            totals = head(states[whole]).float().logsumexp(1, keepdim=True)
+            logits = logits.index_add(0, whole, -totals.expand(-1, logits.shape[1]))
+        return logits
 
     def _padded_logits(self, pack: Pack[Choice], tokens: Tensor) -> Tensor:
-        paths = [c.prompt + stem for c in pack.items for stem in branching(c.moves).stems]
-        rows = max(1, self.pack_tokens // max(map(len, paths)))
+        """As `_packed_logits`."""
+        paths = [c.prompt + stem for c in pack.items for stem in c.branching.stems]
+        rows, whole = max(1, self.pack_tokens // max(map(len, paths))), _whole_points(pack, tokens)
         parts = [slice(start, start + rows) for start in range(0, len(paths), rows)]
         logits_of: Any = self._last_logits
         if len(parts) > 1 and torch.is_grad_enabled():
             # One prompt's rows exceed the budget, so the backward pass recomputes each part.
             logits_of = partial(checkpoint, logits_of, use_reentrant=False)
-        return torch.cat([logits_of(paths[part], tokens[part]) for part in parts])
+        return torch.cat([logits_of(paths[part], tokens[part], whole[part]) for part in parts])
 
-    def _last_logits(self, paths: Sequence[Tokens], tokens: Tensor) -> Tensor:
+    def _last_logits(
+        self, paths: Sequence[Tokens], tokens: Tensor, whole: Tensor | bool = False
+    ) -> Tensor:
         """For each path, the logits of its row of `tokens` as the next token."""
         ids = self._ragged(paths)
         output = self.network(input_ids=ids.clamp(min=0), attention_mask=ids >= 0, use_cache=False)
-        last = output.logits[range(len(paths)), [len(path) - 1 for path in paths]]
-        return last.float().gather(1, tokens)
+        last = output.logits[range(len(paths)), [len(path) - 1 for path in paths]].float()
+        return last.gather(1, tokens) - (last.logsumexp(1) * whole)[:, None]
 
     def _ragged(self, rows: Sequence[Sequence[int]]) -> Tensor:
         tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
@@ -193,7 +216,9 @@ class Scorer:
         A cap barely changes small logits, and rounding would hide it. So a large one is planted.
         """
         head = self.network.get_output_embeddings()
-        if head is None or (getattr(head, "bias", None) is not None and head.bias.any()):
+        if head is None or hasattr(head, "base_layer"):  # An adapter adds to what its weights give.
+            return False
+        if getattr(head, "bias", None) is not None and head.bias.any():
             return False
         with head.register_forward_hook(lambda _, __, out: torch.full_like(out, _LARGE_LOGIT)):
             logits = self._last_logits([(5, 6)], self._ragged([_PROBE_OPTIONS]))
@@ -226,6 +251,11 @@ class Scorer:
 
     def _probe_prompt(self, beginning: Tokens) -> Tokens:
         return beginning
+
+
+def _whole_points(pack: Pack[Choice], like: Tensor) -> Tensor:
+    marks = [choice.whole for choice in pack.items for _ in choice.branching.stems]
+    return torch.tensor(marks, device=like.device)
 
 
 def _by_item(pack: Pack[Continuation], rows: Tensor) -> dict[Continuation, Tensor]:

@@ -30,6 +30,10 @@ class TemplateText(Options):
             raise ValueError(str(error)) from None
         return text
 
+    def text_for(self, position: str) -> str:
+        """The template that words a turn with this text."""
+        return self.text
+
 
 class PromptOptions(Options):
     """The template, the answer format and what a model is shown of earlier turns and runs."""

@@ -1,7 +1,7 @@
 """Turns a decision into what a model is sent. It keeps no state, so a resumed match asks alike."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,11 +27,14 @@ from agents.prompts.pictures import (
     turn_has_picture,
     without_positions,
 )
-from agents.prompts.template import Wording
+from agents.prompts.template import Rendered
 from agents.replies.answers import read_notes, with_fields
 from agents.replies.thinking import opened_thinking, without_channels
 from agents.types import Attempt, Decision, Reply
 from games import InputError
+
+_REMEMBERED_PROMPTS = 4096
+_BEYOND_THE_TEXT = ("game", "seat", "role", "view", "earlier")
 
 
 class Conversation(NamedTuple):
@@ -74,9 +77,13 @@ class Prompter:
         )
         chosen = (options.prompt, options.answer, options.history, images)
         self.is_default = chosen == (None, "tag", "none", False)
+        self.is_plain = not images and options.history == "none" and _is_plain(options)
         """Whether a first attempt's prompt depends on little but the turn's text and moves."""
+        self._rendered: dict[tuple[object, ...], Rendered] = {}
         self._options, self._system, self._choosing = options, system, choosing
         self._images = images
+        self.fits: Callable[[Conversation], bool] = lambda _: True
+        """Whether the model can read a conversation. If not, earlier turns are shortened."""
 
     def conversation(self, decision: Decision) -> Conversation:
         if not (decision.legal_moves or decision.free_text):  # A request that is no turn of a game.
@@ -84,10 +91,16 @@ class Prompter:
         with_picture = bool(self._images) and turn_has_picture(decision)
         if self._images == "only":
             decision = without_positions(decision, with_picture)
-        messages = [{"role": "system", "content": self._system}] if self._system else []
-        past = self._past(decision) if self._options.history == "chat" else []
-        messages += past + self._asking(decision, not past, with_picture)
-        return Conversation(_alternating(messages), self.format.tools(decision))
+        system = [{"role": "system", "content": self._system}] if self._system else []
+        limit = self._options.history_tokens
+        while True:
+            past = self._past(decision, limit) if self._options.history == "chat" else []
+            messages = system + past + self._asking(decision, not past, with_picture)
+            conversation = Conversation(_alternating(messages), self.format.tools(decision))
+            if not past or self.fits(conversation):
+                return conversation
+            # A power of two, so that the next turns get the same limit and begin alike.
+            limit = (1 << (min(_tokens(past), limit or _tokens(past)) - 1).bit_length()) // 2
 
     def read(self, reply: Reply, decision: Decision) -> Reply:
         """`reply` with its prompt's messages, and the fields of a format that the runner skips."""
@@ -106,11 +119,11 @@ class Prompter:
 
     def check(self, decision: Decision) -> None:
         """Raise an `InputError` if the template fails on this turn."""
-        self._wording(decision, first=True)
+        self._render(decision, first=True)
         if self._options.history == "chat" and decision.earlier:
-            self._wording(decision, first=False)
+            self._render(decision, first=False)
 
-    def _past(self, decision: Decision) -> list[Message]:
+    def _past(self, decision: Decision, limit: int | None) -> list[Message]:
         """The seat's earlier turns as messages, as far as the limit allows."""
         turns = [
             _earlier_decision(decision, number)
@@ -118,7 +131,7 @@ class Prompter:
             if not self._choosing or len(turn.legal_moves) > 1  # Else the model was not asked.
         ]
         kept = [Kept.ALL] * len(turns)
-        if limit := self._options.history_tokens:
+        if limit is not None:
             versions = ([self._turn(decision, t, level, False) for level in Kept] for t in turns)
             kept = shorten([list(map(_tokens, version)) for version in versions], limit)
         messages: list[Message] = []
@@ -144,12 +157,12 @@ class Prompter:
 
     def _asking(self, decision: Decision, first: bool, with_picture: bool = False) -> list[Message]:
         """A turn's request, then each refused attempt and what was wrong with it."""
-        wording = self._wording(decision, first)
-        messages = [*(wording.opening if first else []), _user(wording.request)]
+        rendered = self._render(decision, first)
+        messages = [*(rendered.opening if first else []), _user(rendered.request)]
         if with_picture:
             messages[-1][WITH_PICTURE] = "true"
         for attempt in decision.refused:
-            again = task(decision, self.format) if wording.retry is None else wording.retry
+            again = task(decision, self.format) if rendered.retry is None else rendered.retry
             written = self._sent_back(attempt.reply) or NO_REPLY
             messages.append({"role": "assistant", "content": written})
             messages.append(_user(f"{self.format.reworded(attempt.problem or '')}\n{again}"))
@@ -162,10 +175,24 @@ class Prompter:
             text = prompt[prompt.rindex(opened) :] + text  # The chat template began this reply.
         return without_channels(text)
 
-    def _wording(self, decision: Decision, first: bool) -> Wording:
+    def _render(self, decision: Decision, first: bool) -> Rendered:
         notes = self._notes(decision) if self.format.notes else ""
         if self._options.prompt is None:
-            return Wording([], self._default_request(decision, first, notes))
+            return Rendered([], self._default_request(decision, first, notes))
+        source = self._options.prompt.text_for(decision.text)
+        if not self.is_plain:
+            return self._render_template(source, decision, first, notes)
+        # In a small game thousands of turns have the same prompt, and Jinja is slow.
+        key = decision.rules, decision.text, decision.legal_moves, decision.talk, decision.free_text
+        if key not in self._rendered:
+            if len(self._rendered) > _REMEMBERED_PROMPTS:
+                self._rendered.clear()
+            self._rendered[key] = self._render_template(source, decision, first, notes)
+        return self._rendered[key]
+
+    def _render_template(
+        self, source: str, decision: Decision, first: bool, notes: str
+    ) -> Rendered:
         own = ("game", "rules", "seat", "role", "text", "view", "legal_moves", "talk", "needs_move")
         variables = {name: getattr(decision, name) for name in own} | {
             "free_text": decision.free_text or "",
@@ -181,7 +208,7 @@ class Prompter:
             "answer": lambda move, message=None, notes=None: self.written(move, message, notes),
         }
         try:
-            return template.render(self._options.prompt.text, variables)
+            return template.render(source, variables)
         except InputError as error:
             raise InputError(f"the prompt template fails: {error}") from None
 
@@ -206,6 +233,10 @@ class Prompter:
         notes = next((notes for notes in left if notes is not None), "")
         limit = self._options.history_tokens
         return notes[: int(limit * CHARACTERS_PER_TOKEN)] if limit else notes
+
+
+def _is_plain(options: PromptOptions) -> bool:
+    return not (options.prompt and template.uses(options.prompt.text, *_BEYOND_THE_TEXT))
 
 
 def _earlier_decision(decision: Decision, number: int) -> Decision:

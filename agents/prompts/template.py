@@ -28,7 +28,7 @@ _LONGEST_OUTPUT = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
-class Wording:
+class Rendered:
     """What is written for one turn."""
 
     opening: list[Message]
@@ -38,7 +38,7 @@ class Wording:
     """What follows the objection to a refused reply; None for the usual words."""
 
 
-def render(source: str, variables: Mapping[str, Any]) -> Wording:
+def render(source: str, variables: Mapping[str, Any]) -> Rendered:
     """Raises an `InputError` that names the template's line."""
     template, blocks = compiled(source), list[Message]()
 
@@ -58,10 +58,10 @@ def render(source: str, variables: Mapping[str, Any]) -> Wording:
     if not request and opening and opening[-1]["role"] == "user":
         request = opening.pop()["content"]
     _check_messages(opening, request)
-    return Wording(opening, request, retry)
+    return Rendered(opening, request, retry)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def compiled(source: str) -> Template:
     """Raises an `InputError` for the mistakes that show without a game."""
     try:
@@ -74,9 +74,10 @@ def compiled(source: str) -> Template:
         raise InputError(f"the template cannot be compiled: {error}") from None
 
 
-def uses(source: str, variable: str) -> bool:
-    """Whether a template that compiles names this variable anywhere."""
-    return any(name.name == variable for name in _environment().parse(source).find_all(nodes.Name))
+@lru_cache(maxsize=256)
+def uses(source: str, *variables: str) -> bool:
+    """Whether a template that compiles names one of these variables anywhere."""
+    return any(name.name in variables for name in _environment().parse(source).find_all(nodes.Name))
 
 
 @cache
