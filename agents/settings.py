@@ -14,6 +14,9 @@ from agents.types import Agent, Decision, Replies
 from games import GameInfo, InputError
 from games.specs import Options, literal
 
+FINGERPRINT = "fingerprint"
+"""In an identity or a run's settings: digests of files, which older runs did not store."""
+
 _LARGEST_CONTEXT = 1 << 20
 _RENDERING_OPTIONS = {
     "add_generation_prompt", "chat_template", "continue_final_message", "conversation",

@@ -1,5 +1,6 @@
 """From a game's spec to its environment and the facts about it."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -84,8 +85,8 @@ def info(spec: str) -> GameInfo:
         low, high = map(float, metadata["return_range"])
     except (TypeError, ValueError):
         low = high = 0.0
-    if not low < high:
-        raise InputError(f"{spec}: return_range must be two numbers, the lower one first")
+    if not -math.inf < low < high < math.inf:
+        raise InputError(f"{spec}: return_range must be two finite numbers, the lower one first")
     return GameInfo(
         spec=canonical,
         name=split_spec(canonical)[0],

@@ -26,6 +26,11 @@ class Options(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
+    @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        """As JSON data."""
+        return cls.model_construct().model_dump(mode="json")
+
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 

@@ -10,6 +10,7 @@ from agents.local.options import LocalOptions, adapter_name
 from agents.local.reasoning import ReasoningAgent
 from agents.local.replying import ReplyingAgent
 from agents.local.vision import VisionAgent, VisionModel
+from agents.settings import FINGERPRINT
 from agents.types import Decision, Reply
 from games.errors import unknown
 
@@ -27,7 +28,8 @@ _in_use: WeakValueDictionary[tuple[object, ...], LanguageModel] = WeakValueDicti
 def build_agent(settings: LocalOptions) -> "ModeAgent | RoleAgent | VisionAgent":
     """The agent. Those that differ only in prompt, mode or sampling share their weights."""
     loading = settings.device, settings.dtype, settings.chat_template, settings.roles
-    key = (settings.model, str(settings.identity()["model"]), bool(settings.images), *loading)
+    files = [settings.identity().get(key) for key in ("model", FINGERPRINT)]
+    key = (settings.model, str(files), bool(settings.images), *loading)
     loaded = _in_use[key] = _in_use.get(key) or load_model(settings)
     model = loaded.with_template_args(settings.template_args)
     if isinstance(model, VisionModel):

@@ -6,21 +6,25 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from agents.local.fingerprint import setup_digest, weight_digests
 from agents.prompts.options import PromptOptions
 from agents.prompts.samples import sample_turns
-from agents.settings import ModelSettings
+from agents.settings import FINGERPRINT, ModelSettings
 from games import GameInfo, InputError
 from games.registry import needs_text
-from games.specs import file_digest, locate
+from games.specs import locate, validate
 
 SETTINGS_FILE = "arena_agent.json"
 PROMPT_CACHE_MB = 6144
 ADAPTER_FILE = "adapter_config.json"
+FITTED_FOLDER = "fitted"
+"""Where a checkpoint keeps an adapter that the usual loaders would apply wrongly, or not at all."""
 INVOCATION, _BASE = "alora_invocation_tokens", "base_model_name_or_path"
 _REMEMBERED = {"mode", "system", "chat_template", "template_args", "max_tokens", "roles", "dtype"}
 _REMEMBERED |= PromptOptions.model_fields.keys()
 _OF_THOUGHTS = {"temperature", "top_p", "top_k"}
 """Remembered in reason mode, where a model has learned to choose after thoughts drawn that way."""
+_FITTED_TO = ("mode", "system", "context", "chat_template", "template_args", "images")
 
 Mode = Literal["choose", "reply", "reason"]
 Engine = Literal["rows", "paged"]
@@ -33,6 +37,14 @@ def adapter_name(number: int) -> str:
 
 def _remembered_in(mode: object) -> set[str]:
     return _REMEMBERED | _OF_THOUGHTS if mode == "reason" else _REMEMBERED
+
+
+def _stored_in(folder: Path) -> dict[str, Any]:
+    file = folder / SETTINGS_FILE
+    try:
+        return {**json.loads(file.read_text(encoding="utf-8"))} if file.is_file() else {}
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"{file} is damaged: {error!r}") from None
 
 
 class LocalOptions(ModelSettings):
@@ -65,14 +77,9 @@ class LocalOptions(ModelSettings):
             folder /= "final"
         if not folder.is_dir():
             return values
-        file, remembered = folder / SETTINGS_FILE, {}
-        if file.is_file():
-            try:
-                stored = json.loads(file.read_text(encoding="utf-8"))
-                keys = _remembered_in(values.get("mode", stored.get("mode")))
-                remembered = {key: stored[key] for key in keys & stored.keys()}
-            except (ValueError, AttributeError) as error:
-                raise ValueError(f"{file} is damaged: {error!r}") from None
+        file, stored = folder / SETTINGS_FILE, _stored_in(folder)
+        keys = _remembered_in(values.get("mode", stored.get("mode")))
+        remembered = {key: stored[key] for key in keys & stored.keys()}
         if isinstance(remembered.get("prompt"), str):  # A folder must not name a file to be read.
             raise ValueError(f"{file} is damaged: its prompt is not a template's text")
         if not isinstance(remembered.get("experience", {}), dict):
@@ -93,7 +100,28 @@ class LocalOptions(ModelSettings):
     def chooses(self) -> bool:
         return self.mode == "choose"
 
+    @property
+    def is_fitted(self) -> bool:
+        """Whether it is fitted to its exact prompts. Only such a checkpoint remembers a dtype."""
+        return "dtype" in _stored_in(locate(self.model))
+
+    def misuse(self) -> str | None:
+        """Why its play would mislead: it is fitted to other prompts or another precision."""
+        if not self.is_fitted:
+            return None
+        saved = validate(type(self), {"model": self.model}, self.model)
+        keys = (*_FITTED_TO, *PromptOptions.model_fields, "dtype")
+        if not (changed := [key for key in keys if getattr(self, key) != getattr(saved, key)]):
+            return None
+        return (
+            f"{self.model} is a table of its exact prompts, as the recipe rae_table trains, and "
+            f"is no language model. With another {changed[0]} its play would mean nothing. The "
+            "recipe rae trains a model that holds up"
+        )
+
     def refusal(self, game: GameInfo) -> str | None:
+        if misuse := self.misuse():
+            return misuse
         if self.mode != "reply" and needs_text(game.spec):
             return (
                 f"the game needs free text, and mode={self.mode} only picks moves; use mode=reply"
@@ -109,7 +137,8 @@ class LocalOptions(ModelSettings):
     def adapters(self) -> list[Path]:
         """The folder of each LoRA adapter; none for a whole model."""
         root = locate(self.model)
-        folders = [root / adapter_name(number) for number in range(len(self.roles))] or [root]
+        by_role = [root / adapter_name(number) for number in range(len(self.roles))]
+        folders = by_role or [root, root / FITTED_FOLDER]
         return [folder for folder in folders if (folder / ADAPTER_FILE).is_file()]
 
     @property
@@ -135,7 +164,13 @@ class LocalOptions(ModelSettings):
         return [path for path in (self.model, self.base) if locate(path).is_dir()]
 
     def remember(self, folder: Path, with_dtype: bool = False) -> None:
-        """Write the mode and prompt settings beside a checkpoint's weights."""
+        """Write the mode and prompt settings beside a checkpoint's weights.
+
+        `with_dtype` marks it as fitted to its prompts, and moves its adapter out of sight.
+        """
+        for file in list(folder.glob("adapter_*")) if with_dtype else ():
+            (folder / FITTED_FOLDER).mkdir(exist_ok=True)
+            file.rename(folder / FITTED_FOLDER / file.name)
         keys = _remembered_in(self.mode) - (set() if with_dtype else {"dtype"})
         fields = PromptOptions.model_fields
         keys = keys - {key for key in fields if getattr(self, key) == fields[key].default}
@@ -146,15 +181,29 @@ class LocalOptions(ModelSettings):
     def as_writer(self, least_tokens: int, limit: int | None = None) -> Self:
         if self.roles:
             raise InputError("a checkpoint with an adapter for each role can only play")
+        if self.is_fitted:
+            raise InputError(
+                f"{self.model} is a table of its games' prompts, as the recipe rae_table trains, "
+                "so it can answer nothing else. The recipe rae trains a model that can"
+            )
         return super().as_writer(least_tokens, limit).model_copy(update={"mode": "reply"})
 
     def identity(self) -> dict[str, Any]:
         identity = super().identity()
         if (folder := Path(self.model)).is_dir():
             # The weights and not their path: a folder can be moved, or trained further.
-            files = sorted([*folder.rglob("*.safetensors"), *folder.glob("*.bin")])
-            identity["model"] = [file_digest(file) for file in files]
+            identity["model"] = weight_digests(folder)
+            identity[FINGERPRINT] = self.fingerprint()
         return identity
+
+    def fingerprint(self) -> dict[str, Any]:
+        """What decides its play beside its weights and options: its other files and its base."""
+        base = self.base  # First, since it reports a damaged adapter.
+        found: dict[str, Any] = {"setup": setup_digest(locate(self.model), self.adapters)}
+        if self.adapters:
+            own = locate(base)
+            found["base"] = [*weight_digests(own), setup_digest(own)] if own.is_dir() else base
+        return found
 
     @property
     def deterministic(self) -> bool:

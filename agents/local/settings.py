@@ -35,4 +35,6 @@ class LocalModel(LocalOptions):
     def build(self) -> Agent:
         from agents.local.building import build_agent
 
+        if misuse := self.misuse():
+            raise InputError(misuse)
         return build_agent(self)

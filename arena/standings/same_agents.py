@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from arena.store.addresses import without_addresses
+from arena.store.addresses import are_same, without_addresses
 from games import InputError
 from games.errors import unknown
 
@@ -26,7 +26,8 @@ def label_agents(
     taken = {name for agents in runs.values() for name in agents}
     for run, agents in runs.items():
         for name, identity in agents.items():
-            label = next((seen for seen in variants[name] if identities[seen] == identity), None)
+            alike = (seen for seen in variants[name] if are_same(identities[seen], identity))
+            label = next(alike, None)
             if label is None:
                 label = _numbered(name, taken) if variants[name] else name
                 variants[name].append(label)

@@ -19,7 +19,7 @@ from arena.engine.requests import Request
 from arena.records import Match
 from arena.safe_text import printable
 from arena.store import encoding
-from arena.store.addresses import without_addresses
+from arena.store.addresses import are_same, without_addresses
 from arena.store.encoding import to_json
 from arena.store.reader import Run
 from arena.store.redaction import credential_in, without_secrets
@@ -33,7 +33,6 @@ from arena.store.schema import (
     migrate,
 )
 from games import GameInfo, InputError, Stopped
-from games.specs import Options
 
 _NEVER_LINKS = (
     "settings.json", "writer.lock", "reserve.tmp", "context.txt", "context.tmp", "wandb.json",
@@ -152,7 +151,8 @@ class RunWriter(Run):
         names = self._agent_names()
         lineups = self.read("SELECT DISTINCT lineup FROM matches WHERE outcome != 'void'")
         seated = {name for (text,) in lineups for name in encoding.table_from(text, names)}
-        return seated | {name for (name,) in self.read("SELECT DISTINCT agent FROM replies")}
+        answered = "SELECT DISTINCT agent FROM replies WHERE request NOT LIKE 'charge %'"
+        return seated | {name for (name,) in self.read(answered)}
 
     def deals_begun(self) -> int:
         """One more than the highest deal that has a stored match."""
@@ -162,19 +162,19 @@ class RunWriter(Run):
         if (stored := self.settings().get("command", command)) != command:
             raise InputError(f"{self.folder} holds a run of `{stored}`; choose another --out")
 
-    def check_same_settings(self, settings: Mapping[str, Any], options: type[Options]) -> None:
-        """Refuse to continue a run with other `settings`, which are keys of `options` or more.
+    def check_same_settings(
+        self, settings: Mapping[str, Any], lacking: Mapping[str, Any] | None = None
+    ) -> None:
+        """Refuse to continue a run with other `settings`. An address or a credential may change.
 
-        A run lacks the keys that came after it began, and so was played with their defaults.
-        A server's address and a credential may change.
+        `lacking` has the values with which a run was played if it has not stored their keys.
         """
         if not (stored := self.settings()):
             return
-        defaults = options.model_construct().model_dump(mode="json")
-        earlier = without_secrets(defaults | stored)
+        earlier = without_secrets({**(lacking or {}), **stored})
         for key, value in without_secrets(json.loads(to_json(settings))).items():
             before = earlier.get(key)
-            if without_addresses(before) != without_addresses(value):
+            if not are_same(without_addresses(before), without_addresses(value)):
                 raise InputError(
                     f"{self.folder} was started with {key} = {before!r}, not {value!r}. "
                     "Use the same settings to continue it, or choose another --out."
@@ -203,7 +203,7 @@ class RunWriter(Run):
         """
         stored = self.agents()[name] if name in self._agent_positions else None
         given = self._storable(identity)
-        moved = stored != given and without_addresses(stored) == without_addresses(given)
+        moved = not are_same(stored, given) and are_same(*without_addresses([stored, given]))
         if moved and name in self.agents_with_records():
             notice = "Note: %s began at another address, and counts as the same agent."
             _log.warning(notice, printable(name))

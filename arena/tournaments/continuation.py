@@ -7,7 +7,7 @@ from typing import Any
 from agents.registry import AgentSpec
 from arena.jobs.conditions import FIXED_CONDITIONS
 from arena.store import RunWriter
-from arena.store.addresses import without_addresses
+from arena.store.addresses import differing_keys
 from arena.store.redaction import without_secrets
 from arena.tournaments.plan import Plan, Settings
 from arena.tournaments.stored_plan import KEPT_SETTINGS, store_entrants
@@ -17,7 +17,9 @@ from games import InputError
 def check_continues(run: RunWriter, plan: Plan) -> None:
     run.check_command("tournament")
     if run.agents_with_records():
-        run.check_same_settings(plan.settings.model_dump(include=set(FIXED_CONDITIONS)), Settings)
+        run.check_same_settings(
+            plan.settings.model_dump(include=set(FIXED_CONDITIONS)), Settings.defaults()
+        )
     for game in plan.games:
         run.check_same_game(game)
     check_same_agents(run, plan.agents, plan.settings.retry_void)
@@ -52,6 +54,4 @@ def enter_plan(run: RunWriter, plan: Plan) -> Plan:
 
 
 def _differences(stored: dict[str, Any], identity: dict[str, Any]) -> set[str]:
-    both = [stored, json.loads(json.dumps(identity))]
-    stored, now = without_addresses(without_secrets(both))
-    return {key for key in stored.keys() | now.keys() if stored.get(key) != now.get(key)}
+    return differing_keys(*without_secrets([stored, json.loads(json.dumps(identity))]))

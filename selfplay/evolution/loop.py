@@ -51,7 +51,8 @@ def run_evolution(
         identities = {BASELINE: None} | {agent.name: agent.identity() for agent in agents}
         run.check_command("evolve")
         if fixed := _fixed_agents(run, plan):
-            run.check_same_settings(settings | {name: identities[name] for name in fixed}, Settings)
+            own = settings | {name: identities[name] for name in fixed}
+            run.check_same_settings(own, Settings.defaults())
         run.check_same_game(plan.game)
         agent_pool.add(agents[:-1])
         writer = TextModel(plan.reflector)
