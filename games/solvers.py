@@ -12,8 +12,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from itertools import count
+from itertools import accumulate, count, pairwise
+from typing import Any
 
+import numpy as np
 import pyspiel
 from platformdirs import user_cache_path
 
@@ -64,17 +66,69 @@ def situations(spec: str) -> tuple[Situation, ...]:
 
 def exploitability(spec: str, policy: Policy) -> float:
     """Chips a hand that a best response wins. Moves left out of `policy` are never played."""
-    table = {}
-    for situation in situations(spec):
+    return exploitability_with_forfeits(spec, policy, {})
+
+
+def exploitability_with_forfeits(spec: str, policy: Policy, forfeits: Mapping[str, float]) -> float:
+    """The same for a player that gives no move with some probability, by text, and then forfeits.
+
+    `policy` is how it plays otherwise.
+    """
+    tree, lost = _tree(spec), [forfeits.get(s.text, 0.0) for s in situations(spec)]
+    reach = np.ones(tree.sequences)
+    for situation, parent, own, gone in zip(
+        situations(spec), tree.parents, tree.moves, lost, strict=True
+    ):
         chosen = policy[situation.text]
-        weights = [chosen.get(move, 0.0) for move in situation.moves]
-        total = sum(weights)
-        # OpenSpiel accepts any numbers and returns nonsense.
-        if min(weights) < 0 or not math.isclose(total, 1, abs_tol=1e-3):
+        weights = np.array([chosen.get(move, 0.0) for move in situation.moves])
+        if weights.min() < 0 or not math.isclose(weights.sum(), 1, abs_tol=1e-3):
             raise InputError(f"{dict(chosen)} are not probabilities of {list(situation.moves)}")
-        row = [(a, w / total) for a, w in zip(situation.moves.values(), weights, strict=True)]
-        table.update(dict.fromkeys(situation.information_states, row))
-    return max(0.0, pyspiel.exploitability(_solved_game(spec).spiel, table))
+        reach[own] = reach[parent] * np.append((1 - gone) * weights / weights.sum(), gone)
+    values = tree.payoffs @ reach
+    for parent, own in zip(reversed(tree.parents), reversed(tree.moves), strict=True):
+        values[parent] += values[own].max()
+    return max(0.0, float(values[0] + values[1]) / 2)
+
+
+@dataclass(frozen=True, slots=True)
+class _Tree:
+    """A game in sequence form. A sequence is a seat's moves so far; 0 and 1 are the empty ones."""
+
+    sequences: int
+    parents: list[int]
+    """For each situation, the sequence that leads to it. A situation follows those on its way."""
+    moves: list[slice]
+    """For each situation, the sequences that end in its moves, and then the one that forfeits."""
+    payoffs: Any
+    """A sparse matrix: what one sequence earns against another, times the chance of their deals."""
+
+
+@cache
+def _tree(spec: str) -> _Tree:
+    from scipy.sparse import coo_array
+
+    asked, (low, _) = situations(spec), info(spec).return_range
+    numbers = {key: at for at, own in enumerate(asked) for key in own.information_states}
+    starts = list(accumulate((len(own.moves) + 1 for own in asked), initial=2))
+    parents, ends = [0] * len(asked), list[tuple[float, int, int]]()
+
+    def walk(state: Any, chance: float, paths: dict[int, int]) -> None:
+        if state.is_terminal():
+            ends.extend((chance * state.returns()[s], paths[s], paths[1 - s]) for s in (0, 1))
+        elif state.is_chance_node():
+            for action, probability in state.chance_outcomes():
+                walk(state.child(action), chance * probability, paths)
+        else:
+            seat, at = state.current_player(), numbers[state.information_state_string()]
+            parents[at], forfeit, other = paths[seat], starts[at + 1] - 1, paths[1 - seat]
+            ends.extend([(chance * low, forfeit, other), (-chance * low, other, forfeit)])
+            for sequence, action in enumerate(asked[at].moves.values(), start=starts[at]):
+                walk(state.child(action), chance, paths | {seat: sequence})
+
+    walk(_solved_game(spec).spiel.new_initial_state(), 1.0, {0: 0, 1: 1})
+    payoffs, rows, columns = zip(*ends, strict=True)
+    matrix = coo_array((payoffs, (rows, columns)), shape=(starts[-1],) * 2).tocsr()
+    return _Tree(starts[-1], parents, [slice(*pair) for pair in pairwise(starts)], matrix)
 
 
 @cache

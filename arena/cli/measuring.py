@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,41 +11,69 @@ from arena.cli import flags
 from arena.cli.common import INCOMPLETE, AsJson, fail
 from arena.cli.flags import flag
 
+if TYPE_CHECKING:
+    from arena.measures.exploitability import Exploitability
+
 Agent = Annotated[str, typer.Argument(help="[NAME=]KIND[:ARGUMENT][,option=value...]")]
 
 
 def exploitability(
     game: Annotated[str, typer.Argument(help="kuhn_poker or leduc_poker.")],
     agent: Agent,
+    wordings: Annotated[
+        int, typer.Option(help="Give the mean and the worst under so many unseen wordings.")
+    ] = 0,
     samples: Annotated[
         int, typer.Option(help="Replies a situation, if they must be sampled.")
     ] = 100,
     seed: Annotated[int, typer.Option(help="Seeds the sampling.")] = 0,
+    max_cost: Annotated[float | None, flag("Stop asking when it has cost this much.")] = None,
+    max_tokens: Annotated[int | None, flag("Stop asking when it has used this many.")] = None,
+    dry_run: flags.DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Measure how much a best response wins against an agent.
 
-    Example: arena exploitability kuhn_poker hf:runs/kuhn
+    Example: arena exploitability kuhn_poker hf:runs/kuhn --wordings 8
     """
     import arena
+    from arena.cli.showing import print_forecast
+    from arena.measures.exploitability import forecast_exploitability
 
-    found = arena.exploitability(game, agent, samples=samples, seed=seed)
+    if dry_run:
+        print_forecast(forecast_exploitability(game, agent, wordings, samples), at_most=True)
+        return
+    found = arena.exploitability(
+        game, agent, samples=samples, seed=seed, wordings=wordings, max_cost=max_cost,
+        max_tokens=max_tokens,
+    )  # fmt: skip
     if as_json:
         print(json.dumps(asdict(found), indent=2))
-        return
+    else:
+        _show_exploitability(found, wordings)
+    if found.interval and found.samples < samples:
+        fail(f"the budget was spent after {found.samples} of {samples} samples", INCOMPLETE)
+
+
+def _show_exploitability(found: "Exploitability", wordings: int) -> None:
     print(f"Exploitability: {found.exploitability:.6f} chips a hand (0 is optimal)")
+    if found.by_wording:
+        print(f"That is the mean under {wordings} wordings that no training uses:")
+        print(", ".join(f"{name} {value:.3f}" for name, value in found.by_wording.items()))
+        print(f"The worst: {found.worst:.6f}")
+    elif wordings:
+        print("This agent reads no prompt of ours, so no wording changes that.")
     if found.interval is None:
         print("Exact, from the agent's own move probabilities.")
         return
     print(f"95% interval: {found.interval[0]:.3f} to {found.interval[1]:.3f}")
     print(
-        f"Estimated from {found.samples} replies in each situation. The estimate is biased "
+        f"Estimated from {found.samples} samples of each situation. The estimate is biased "
         "upward, because a best response also exploits the sampling noise."
     )
+    print(f"{found.invalid_share:.1%} of the first replies were invalid, and got one retry.")
     if found.failures:
-        print(f"{found.failures} samples failed or had no legal move, and are left out.")
-    if found.unanswered:
-        print(f"{found.unanswered} situations never got a legal move and count as uniform play.")
+        print(f"{found.failures} turns ended without a legal move, and count as forfeits.")
 
 
 def population(
@@ -106,7 +134,7 @@ def diagnose(
     options = {key: value for key, value in given.items() if key in Settings.model_fields}
     plan = make_plan(game, agent, opponent, options)
     if dry_run:
-        print_forecast(forecast_diagnosis(plan), at_most=True)
+        print_forecast(forecast_diagnosis(plan, out), at_most=True)
         return
     with progress_bar() as progress:
         diagnosis = play_diagnosis(plan, out, progress)

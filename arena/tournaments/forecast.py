@@ -130,7 +130,7 @@ def forecast_tables(plan: Plan, tables: list[TableCount]) -> Forecast:
                 game: seats[game.spec, agent.name] * len(asked) / (_SAMPLE_MATCHES * game.players)
                 for game, asked in samples.items()
             }
-            spending[agent.name] = _spending(agent.settings, requests, samples)
+            spending[agent.name] = spending_on(agent.settings, requests, samples)
     unknown = [agent.name for agent in plan.agents if not agent.settings.declares_spending]
     return Forecast(tables, spending, unknown)
 
@@ -164,7 +164,7 @@ def _is_settled(plan: Plan, run: Run) -> bool:
     return run.artefacts(PLAN).get(0) == planned and rules.items() <= run.settings().items()
 
 
-def _spending(
+def spending_on(
     settings: AgentSettings, turns: dict[GameInfo, float], samples: dict[GameInfo, list[Decision]]
 ) -> Spending:
     """For so many turns of each game. A panel's turn has several requests, each at its price."""
