@@ -29,7 +29,14 @@ _RECIPE = {
     "lora_rank": 2, "lora_alpha": 4, "learning_rate": 0.01, "evaluation_deals": 2,
     "baselines": ["random"], "stored_matches": 2,
 }  # fmt: skip
+_RAE = {
+    "model": MODEL, "device": "cpu", "steps": 6, "checkpoint_every": 2, "matches_per_step": 32,
+    "lora_rank": 2, "lora_alpha": 4, "evaluation_deals": 2, "games": "kuhn_poker",
+}  # fmt: skip
 TRAININGS = {
+    "stopped-rae": {**_RAE, "whitening": 1e-4, "learning_rate": 0.01},
+    "stopped-rae-reason": {**_RAE, "mode": "reason", "max_tokens": 2, "learning_rate": 0.01},
+    "stopped-file": {**_RAE, "learning_rate": 0.01},
     "stopped-mirror": {**_RECIPE, "objective": "mirror", "publish": "average"},
     "stopped-ppo": {
         **_RECIPE, "objective": "ppo", "estimator": "turn_gae", "gae_lambda": 0.9,
@@ -37,13 +44,16 @@ TRAININGS = {
     },
 }  # fmt: skip
 LAST_CHECKPOINT = "checkpoints/step-2"
-WEIGHTS = "adapter_model.safetensors"
 
 LEAKY_GAMES = [f"openspiel:{name}" for name in ("dark_chess", "dark_hex", "kriegspiel", "rbc")]
 
 
 def train(name, out, progress=None):
-    return selfplay.train(KUHN, out, progress=progress, **TRAININGS[name])
+    recipe = "rae" if "rae" in name else KUHN
+    if name == "stopped-file":  # A user's recipe that leaves nearly every key out.
+        recipe = Path("mine.toml")
+        recipe.write_text("stored_matches = 2")
+    return selfplay.train(recipe, out, progress=progress, **TRAININGS[name])
 
 
 def tournament(server, out, **budget):
@@ -78,9 +88,15 @@ def turns_digest(run):
     return hashlib.sha256(json.dumps(played).encode()).hexdigest()
 
 
+def weights_file(checkpoint):
+    (file,) = Path(checkpoint).rglob("adapter_model.safetensors")
+    return file
+
+
 def policy_of(checkpoint):
     """The probability of each move in each situation of Kuhn poker."""
-    return arena.exploitability("kuhn_poker", agents.make(f"hf:{checkpoint},device=cpu")).policy
+    agent = agents.make(f"hf:{checkpoint},device=cpu")
+    return arena.exploitability("kuhn_poker", agent, samples=4).policy
 
 
 def contents(folder):
@@ -133,7 +149,7 @@ def _record_training(name, scratch):
         train(name, name, stop_after_a_checkpoint)
     finished = shutil.copytree(name, scratch / name)
     train(name, finished)
-    shutil.copyfile(finished / "final" / WEIGHTS, f"{name}.finished.safetensors")
+    shutil.copyfile(weights_file(finished / "final"), f"{name}.finished.safetensors")
     policy = policy_of(f"{name}/{LAST_CHECKPOINT}")
     _keep(name, policy=policy, finished_policy=policy_of(finished))
 

@@ -21,12 +21,12 @@ from tests.released_runs import (
     LEAKY_GAMES,
     SERVED_JOBS,
     TRAININGS,
-    WEIGHTS,
     chat,
     contents,
     policy_of,
     train,
     turns_digest,
+    weights_file,
 )
 from tests.support import ROOT, cli
 
@@ -99,12 +99,12 @@ def test_a_checkpoint_plays_as_it_did(name):
 
 @pytest.mark.parametrize("name", TRAININGS)
 def test_training_continues_to_the_same_weights(name):
-    stopped_at = load_file(f"{name}/{LAST_CHECKPOINT}/{WEIGHTS}")
+    stopped_at = load_file(weights_file(f"{name}/{LAST_CHECKPOINT}"))
     steps = []
     train(name, name, lambda step, *_: steps.append(step))
     assert steps == [3, 4, 5, 6]
 
-    found = load_file(f"{name}/final/{WEIGHTS}")
+    found = load_file(weights_file(f"{name}/final"))
     expected = load_file(f"{name}.finished.safetensors")
     assert found.keys() == expected.keys()
     for key, weights in expected.items():
