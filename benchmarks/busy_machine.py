@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from tempfile import TemporaryDirectory
 
 import selfplay
+from tests.support import KUHN
 
 STEPS = 2
 
@@ -32,7 +33,7 @@ def main() -> None:
             if step == 1 + 2 * STEPS:
                 raise KeyboardInterrupt
 
-        selfplay.train("kuhn", out, progress=progress, matches_per_step=512, device="cpu")
+        selfplay.train(KUHN, out, progress=progress, matches_per_step=512, device="cpu")
     idle, busy = (times[first + STEPS] - times[first] for first in (1, 1 + STEPS))
     print(f"{busy / idle:.1f} times slower: {busy:.1f} s beside other work, {idle:.1f} s alone")
 

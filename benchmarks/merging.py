@@ -2,7 +2,7 @@
 
     python -m benchmarks.merging
 
-Every adapter is trained by the `rae` recipe, on as many turns of each of its games.
+Every adapter is trained by the `rae_table` recipe, on as many turns of each of its games.
 """
 
 import logging
@@ -23,7 +23,7 @@ HARDLY_EVER = 1e-9
 def train(name, weights):
     turns = TURNS * round(sum(weights.values()))
     keys = {"steps": STEPS, "turns_per_step": turns, "checkpoint_every": STEPS}
-    selfplay.train("rae", OUT / name, games=weights, evaluation_deals=1, **keys)
+    selfplay.train("rae_table", OUT / name, games=weights, evaluation_deals=1, **keys)
     return OUT / name
 
 
@@ -57,11 +57,9 @@ def main():
     print("| Model | Kuhn: exploitability | Kuhn: return against both games | Hanabi: score |")
     print("| --- " * 4 + "|")
     print_row(both, joint)
-    for name, others in [("whitened apart", {}), ("whitened together", GAMES)]:
-        unplayed = dict.fromkeys(others, HARDLY_EVER)
-        sources = [train(f"{game} {name}", unplayed | {game: 1}) for game in GAMES]
-        for model in [*sources, *(merge(name, sources, method) for method in ("cat", "ties"))]:
-            print_row(model, joint)
+    sources = [train(game, dict.fromkeys(GAMES, HARDLY_EVER) | {game: 1}) for game in GAMES]
+    for method in ("cat", "ties"):
+        print_row(merge("merged", sources, method), joint)
 
 
 if __name__ == "__main__":

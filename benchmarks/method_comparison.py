@@ -1,4 +1,4 @@
-"""Methods on equal terms: each is the `rae` recipe with one thing changed, and as many turns.
+"""Methods on equal terms: each is the `rae_table` recipe with one thing changed, and as many turns.
 
 Trains the runs that the file `--results` still lacks, prints all that it holds as a Markdown table,
 and draws that beside the file. The manual's results are in benchmarks/method_results.jsonl.
@@ -111,7 +111,7 @@ def train(results, task, method, seed, changes):
     keys = {key: own(RUNS, keys["games"]) if callable(own) else own for key, own in keys.items()}
     folder, started = RUNS / digest(run), time.process_time()
     shutil.rmtree(folder, ignore_errors=True)  # Continuing would not show the whole time.
-    selfplay.train("rae", folder, seed=seed, **keys)
+    selfplay.train("rae_table", folder, seed=seed, **keys)
     with arena.open_run(folder) as stored:
         metrics = stored.metrics()
     run["curve"] = [(step, round(own, 4)) for step, own in metrics[TASKS[task].metric].items()]

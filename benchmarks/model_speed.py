@@ -22,7 +22,7 @@ from benchmarks.plain_transformers import Plain
 from selfplay import trainer
 from selfplay.estimators import credit
 from selfplay.estimators.trajectories import Trajectory, trajectories
-from tests.support import REAL_MODEL, first_decision, self_play
+from tests.support import KUHN, REAL_MODEL, first_decision, self_play
 
 SAMPLED_TURNS = 32
 
@@ -52,7 +52,7 @@ def our_step(game: str, matches: int, measured: int, model: str = REAL_MODEL) ->
         patch.object(credit, "trajectories", noted),
         suppress(KeyboardInterrupt),
     ):
-        selfplay.train("kuhn", out, model=model, **recipe)
+        selfplay.train(KUHN, out, model=model, **recipe)
     return Cost(costs[-1].seconds, costs[-1].tokens, turns)
 
 

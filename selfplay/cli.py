@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Checkpoint = Annotated[Path, typer.Argument(help="A training run, or one of its checkpoints.")]
 
-_REPORTED = ("exploitability", "evaluation return/")
+_REPORTED = ("exploitability", "worst ", "evaluation return/", "legal ", "text loss ratio")
 
 
 def train(
@@ -109,6 +109,8 @@ def _train_one(recipe: "Recipe", folder: Path, track: list[str]) -> None:
             meter.show(step, steps, line.after(step, metrics))
 
         final = train_recipe(recipe, folder, show, track)
+    if recipe.unseen_wordings:
+        say(f"Under {recipe.unseen_wordings} wordings that training never saw:")
     for name, value in final.items():
         if name.startswith(_REPORTED):
             say(f"{name.replace('/', ', ')}: {value:.4f}")

@@ -52,7 +52,7 @@ class PartChoice(Options):
     sampler: str = "fresh"
     reward: Names = ()
     estimator: str = "rae"
-    objective: str = "mirror"
+    objective: str = "reinforce"
 
     def sampler_class(self) -> type[Sampler]:
         return find_sampler(self.sampler)
@@ -126,6 +126,10 @@ class Recipe(_BuiltInKeys):
             raise ValueError(
                 f"{self.objective} needs every move's probability, which only mode choose gives"
             )
+        if self.text_weight and self.lora_rank and self.adapter == "answer":
+            raise ValueError("an answer adapter reads no ordinary text, so text_weight must be 0")
+        if self.optimiser == "muon" and not self.lora_rank:
+            raise ValueError("optimiser=muon trains adapters only, so it needs a lora_rank above 0")
         if self.learners > 1 and self.worker_gpus % 1:
             raise ValueError("learners cannot share a GPU, so worker_gpus must be a whole number")
         if self.max_staleness and not (self.uses_workers or self.rollout_url):

@@ -2,21 +2,39 @@
 
 import logging
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections import ChainMap
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import games
+from agents.prompts.samples import sample_turns
 from agents.registry import parse_spec
 from arena.store import open_run
-from arena.toml_file import read_toml
+from arena.toml_file import parse_toml, read_toml
 from games import InputError
 from games.errors import unknown
+from games.specs import Options, validate
+from selfplay.parts import Mix
 from selfplay.recipe import Recipe, make_recipe
+from selfplay.rollouts.options import RolloutOptions
+from selfplay.rollouts.survey import affordable_share
+from selfplay.upgrade import former_readings, upgraded
 
 _SHIPPED = Path(__file__).parent / "recipes"
+_DEFAULTS = "rae"
+"""The recipe that a file extends unless it says otherwise."""
+_KIND = "kind"
+"""What a `when` table may ask about beside the keys: the kind of all of the games."""
+_LENGTHS = {"steps", "checkpoint_every"}
 _log = logging.getLogger("selfplay")
+
+
+class _Games(Options):
+    """The one key that is needed to work out the others."""
+
+    games: Mix
 
 
 def recipes() -> dict[str, str]:
@@ -29,21 +47,22 @@ def load_recipe(
 ) -> Recipe:
     """The recipe with `overrides`. A key of the user's that has no effect gets a warning.
 
-    If the run in `out` began with an earlier version of a shipped recipe, it is that version.
+    If the run in `out` began when this recipe meant something else, it keeps that meaning.
     """
-    path, where = Path(source).expanduser(), f"recipe {source}"
-    is_shipped = path.suffix.lower() != ".toml" and not path.is_file()
-    if is_shipped and str(source) not in recipes():
-        raise unknown("recipe", str(source), recipes())
-    written = _shipped(str(source), out) if is_shipped else read_toml(path)
-    keys = {**_with_conditional_keys(written, overrides, where), **overrides}
-    if "warm_start" in overrides and "warm_start_agent" not in written:
-        # A teacher from a `when` table only stands in for a run to imitate.
-        keys["warm_start_agent"] = overrides.get("warm_start_agent")
-    if "games" not in keys:
-        raise InputError(f"{where} names no game; give one with --game, or as the key `games`")
-    recipe = make_recipe(keys, where)
-    for key in overrides if is_shipped else keys:
+    stored, where = _stored_settings(out), f"recipe {source}"
+    is_shipped = _is_name(source)
+    if is_shipped and stored and str(source) not in recipes():
+        raise InputError(
+            f"{unknown('recipe', str(source), recipes())} To continue {out} with the settings "
+            "that it has stored, name no recipe."
+        )
+    layers = _layers(source)
+    keys, recipe = _keys(layers, overrides, where), None
+    for former in former_readings(str(source) if is_shipped else None, layers[0]) if stored else ():
+        recipe = recipe or _if_it_began_the_run(_keys([former], overrides, where), keys, stored)
+    recipe = recipe or make_recipe(keys, where)
+    own = {} if is_shipped else _with_conditional_keys(layers[0], keys, where, fixed=overrides)
+    for key in {**own, **overrides}:
         if needed := recipe.why_unused(key):
             _log.warning("Warning: %s has no effect in this run; it needs %s.", key, needed)
     if "games" in overrides and "baselines" not in overrides:
@@ -51,31 +70,106 @@ def load_recipe(
     return recipe
 
 
-def _shipped(name: str, out: str | Path | None) -> dict[str, Any]:
-    if out is not None and (file := _SHIPPED / "earlier" / f"{name}.toml").is_file():
-        earlier = read_toml(file)
-        # Without a run, training begins one; and it reports a damaged one itself.
-        with suppress(InputError), open_run(out) as run:
-            if run.settings().get("description") == earlier["description"]:
-                _log.warning("This run began with an earlier %s recipe, and keeps to it.", name)
-                return earlier
-    return read_toml(_SHIPPED / f"{name}.toml")
+def _is_name(source: str | Path) -> bool:
+    path = Path(source).expanduser()
+    return path.suffix.lower() != ".toml" and not path.is_file()
+
+
+def _layers(source: str | Path) -> list[dict[str, Any]]:
+    """A recipe as it is written, then the one that it extends, and so on."""
+    layers, files = [], set[Path]()
+    while True:
+        if _is_name(source) and str(source) not in recipes():
+            raise unknown("recipe", str(source), recipes())
+        file = _SHIPPED / f"{source}.toml" if _is_name(source) else Path(source).expanduser()
+        if file.resolve() in files:
+            raise InputError(f"the recipe {source} extends itself")
+        files.add(file.resolve())
+        layers.append(read_toml(file))
+        if (base := layers[-1].get("extends", _DEFAULTS)) is False:
+            return layers
+        if not isinstance(base, str):
+            raise InputError(f"{file}: extends takes a recipe's name, a file or false")
+        source = base if base in recipes() else file.parent / Path(base).expanduser()
+        source = base if _is_name(source) else source
+
+
+def _keys(
+    layers: Sequence[Mapping[str, Any]], overrides: Mapping[str, Any], where: str
+) -> dict[str, Any]:
+    """The keys in effect. `overrides` overrule each layer, and each layer those after it."""
+    plain = ChainMap(dict(overrides), *map(dict, layers))
+    if "games" not in plain:
+        raise InputError(f"{where} names no game; give one with --game, or as the key `games`")
+    keys = dict(overrides)
+    played = [games.info(spec) for spec in validate(_Games, {"games": plain["games"]}, where).games]
+    if "mode" not in plain and any(turn.talk for game in played for turn in sample_turns(game)):
+        keys["mode"] = "reason"  # A model that only chooses would be mute.
+    kinds = {game.kind for game in played}
+    kind = {_KIND: kinds.pop() if len(kinds) == 1 else None}
+    for at, layer in enumerate(layers):
+        values = ChainMap(kind, keys, *map(dict, layers[at:]))
+        own = _with_conditional_keys(layer, values, where, fixed=keys)
+        if "warm_start" in keys:  # A teacher from a `when` table only stands in for that run.
+            own["warm_start_agent"] = layer.get("warm_start_agent")
+        if "prompt" in keys or keys.get("whitening") or keys.get("adapter") == "answer":
+            # Each of these holds the run to one prompt.
+            own.pop("wordings", None)
+            own.pop("unseen_wordings", None)
+        if layer is layers[-1] and (own | keys).get("prompts_per_run") and _LENGTHS - keys.keys():
+            own |= _affordable_lengths(own | {k: keys[k] for k in keys.keys() - _LENGTHS}, where)
+        keys = own | keys
+    return keys | {"description": ChainMap(dict(overrides), dict(layers[0])).get("description", "")}
+
+
+def _affordable_lengths(keys: Mapping[str, Any], where: str) -> dict[str, int]:
+    """A game with many prompts has long steps, so it gets fewer, with as many checkpoints."""
+    own = {key: keys[key] for key in RolloutOptions.model_fields if key in keys}
+    options = validate(RolloutOptions, own, where)
+    every = max(1, round(affordable_share(options) * options.checkpoint_every))
+    steps = max(1, options.steps * every // options.checkpoint_every)
+    return {"steps": steps, "checkpoint_every": every}
 
 
 def _with_conditional_keys(
-    written: dict[str, Any], overrides: Mapping[str, Any], where: str
+    written: Mapping[str, Any], values: Mapping[str, Any], where: str, fixed: Container[str]
 ) -> dict[str, Any]:
-    """A table `[when.KEY.VALUE]` replaces keys of the file where the run has that value."""
-    keys = {key: value for key, value in written.items() if key != "when"}
+    """A table `[when.KEY.VALUE]` replaces keys of the file where the run has that value.
+
+    An earlier table's keys count for the later ones, unless they are `fixed` in `values`.
+    """
+    keys = {key: value for key, value in written.items() if key not in ("when", "extends")}
     try:
         for key, tables in written.get("when", {}).items():
-            if key not in Recipe.model_fields:
+            if key not in Recipe.model_fields and key != _KIND:
                 raise InputError(f"{where}: when: {unknown('option', key, Recipe.model_fields)}")
-            value = overrides.get(key, keys.get(key, Recipe.model_fields[key].default))
+            given = values.get(key, getattr(Recipe.model_fields.get(key), "default", None))
+            value = given if key in fixed else keys.get(key, given)
             keys = {**keys, **tables.get(str(value).lower(), {})}
     except (AttributeError, TypeError):
         raise InputError(f"{where}: `when` holds only tables such as [when.mode.reply]") from None
     return keys
+
+
+def _stored_settings(out: str | Path | None) -> dict[str, Any]:
+    # Without a run, training begins one; and it reports a damaged one itself.
+    with suppress(InputError):
+        if out is not None:
+            with open_run(out) as run:
+                return upgraded(run.settings()) if run.settings() else {}
+    return {}
+
+
+def _if_it_began_the_run(
+    former: Mapping[str, Any], present: Mapping[str, Any], stored: Mapping[str, Any]
+) -> Recipe | None:
+    """The recipe of the `former` keys, if the run has its values wherever today's differ."""
+    with suppress(InputError):
+        recipe = make_recipe(former, "")
+        own = recipe.identity()
+        if all(own[key] == stored.get(key) for key in own if former.get(key) != present.get(key)):
+            return recipe
+    return None
 
 
 def _fitting_baselines(recipe: Recipe) -> tuple[str, ...]:
@@ -97,7 +191,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         if not equals:
             raise InputError(f"--set takes key=value, not {assignment!r}")
         try:
-            overrides[key] = tomllib.loads(f"value = {value}")["value"]
+            overrides[key] = parse_toml(f"value = {value}", f"--set {key}")["value"]
         except tomllib.TOMLDecodeError:
             overrides[key] = value
     return overrides

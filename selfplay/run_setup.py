@@ -4,33 +4,70 @@ import logging
 import re
 from collections.abc import Sequence
 
-from agents.registry import AgentSpec
+from agents.registry import AgentSpec, parse_spec
+from agents.settings import FINGERPRINT
+from arena.records import digest
 from arena.store import RunWriter
+from arena.store.addresses import without_addresses
 from arena.store.taught import TAUGHT_BY
+from arena.tournaments.continuation import check_same_agents
 from games import GameInfo, InputError
+from games.specs import file_digest, locate, python_file, split_spec
 from selfplay.estimators.trajectories import POLICY
+from selfplay.learning import checkpoints
 from selfplay.learning.options import PolicyOptions, agent_settings
 from selfplay.recipe import Recipe
 from selfplay.taught_by import taught_by
+from selfplay.upgrade import upgraded
 
 _log = logging.getLogger("selfplay")
 
 
 def check_policy(options: PolicyOptions, games: Sequence[GameInfo]) -> None:
     """Try the policy's mode and template on each game, as a tournament does an entrant's."""
-    entrant = AgentSpec("the model", "hf", agent_settings(options))
+    settings = agent_settings(options)
+    if settings.is_fitted and options.wordings:
+        raise InputError(
+            f"{options.model} is a table of its exact prompts, so it cannot go on under varied "
+            "wordings. Start from its base model, or go on with the recipe rae_table."
+        )
+    entrant = AgentSpec("the model", "hf", settings.model_copy(update={"model": settings.base}))
     for game in games:
         entrant.check(game)
 
 
-def check_same_run(run: RunWriter, recipe: Recipe, games: Sequence[GameInfo]) -> None:
-    """A run is continued with its own settings. Only `steps` may rise."""
+def check_same_run(
+    run: RunWriter, recipe: Recipe, games: Sequence[GameInfo], agents: Sequence[AgentSpec]
+) -> None:
+    """A run is continued with its own settings, model, code and opponents. `steps` may rise."""
     run.check_command("train")
     settings = recipe.identity()
     settings["steps"] = min(recipe.steps, _planned_steps(run, recipe))
-    run.check_same_settings(settings, type(recipe))
+    run.check_same_settings(settings, upgraded({}))
     for game in games:
         run.check_same_game(game)
+    if max(checkpoints.steps(run.folder), default=0):  # Before that, a file may be mended.
+        check_same_agents(run, agents, retry_void=False)
+        stored, present = run.settings().get(FINGERPRINT, {}), fingerprint(recipe)
+        if changed := [name for name in stored if stored[name] != present.get(name)]:
+            raise InputError(
+                f"{changed[0]} has changed since {run.folder} began, so this would be another "
+                "run. Put it back as it was, or choose another --out."
+            )
+
+
+def fingerprint(recipe: Recipe) -> dict[str, str]:
+    """A digest of each file or folder that a recipe names, and that decides what it learns."""
+    model = agent_settings(recipe.options(PolicyOptions))
+    found = {"the model": digest(*map(model.identity().get, ("model", FINGERPRINT)))}
+    if teacher := None if recipe.why_unused("teacher") else recipe.teacher:
+        found["the teacher"] = digest(without_addresses(parse_spec(teacher).identity()))
+    parts = [*recipe.sampler.split("+"), *recipe.reward, recipe.estimator, recipe.objective]
+    for spec in [*parts, *(split_spec(game)[0] for game in (*recipe.games, *recipe.held_out))]:
+        if spec.startswith("py:"):
+            file = python_file(spec.removeprefix("py:"))
+            found[f"the code in {file}"] = file_digest(locate(file))
+    return found
 
 
 def record_settings(
@@ -48,6 +85,7 @@ def record_settings(
     for agent in agents:
         run.add_agent(agent.name, agent.identity())
     settings = {"command": "train", **recipe.model_dump(mode="json")}
+    settings[FINGERPRINT] = fingerprint(recipe)
     # A run that has begun may no longer need its warm start's run, or have it.
     if steps_done < 1 and (teachers := taught_by(recipe)):
         settings[TAUGHT_BY] = teachers

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, get_origin
 
+from agents.settings import FINGERPRINT
 from arena.analysis.playback import trusted_rules
 from arena.cluster.placement import Placement
 from arena.jobs.trust import Risk, Trust, check_trusted, is_harmless_spec
@@ -12,8 +13,9 @@ from arena.store.taught import TAUGHT_BY
 from games import InputError
 from selfplay.recipe import PartChoice, Recipe, make_recipe
 from selfplay.rollouts.options import POOL, SELF
+from selfplay.upgrade import upgraded
 
-_NO_KEYS = {"command", TAUGHT_BY}
+_NO_KEYS = {"command", TAUGHT_BY, FINGERPRINT}
 _WHERE_IT_RUNS = {"device", "learners", *Placement.model_fields}
 """These are for each command to say."""
 _PLAIN_TEXT = {"description", "system", "template_args", "lora_modules"}
@@ -30,7 +32,7 @@ def stored_recipe(out: str | Path, overrides: Mapping[str, Any], trust: Trust = 
     if not settings:
         raise InputError(f"name a recipe, since {out} stopped before it had stored one")
     left_out = {*_NO_KEYS, *_WHERE_IT_RUNS, *overrides}
-    stored = {key: value for key, value in settings.items() if key not in left_out}
+    stored = {key: value for key, value in upgraded(settings).items() if key not in left_out}
     if stored.get("experience"):
         raise InputError(
             f"{out} has only a digest of its experience; give it again with --set experience=RUN"

@@ -14,6 +14,8 @@ from arena.garbage_collection import rare_garbage_collection
 from arena.jobs.agent_pool import AgentPool
 from arena.records import digest
 from arena.store import RunWriter
+from arena.store.redaction import without_secrets
+from arena.store.taught import TAUGHT_BY
 from games import InputError, Stopped
 from selfplay import run_setup
 from selfplay.estimators.advantages import AdvantageOptions
@@ -26,6 +28,8 @@ from selfplay.evaluation.options import EvaluationOptions
 from selfplay.learning import checkpoints, warm_start
 from selfplay.learning.examples import Example
 from selfplay.learning.learner import Learner
+from selfplay.learning.model_card import model_card
+from selfplay.learning.move_anchor import MoveAnchor, situation
 from selfplay.learning.options import LearnerOptions, PolicyOptions, WarmStartOptions
 from selfplay.learning.policy import Policy
 from selfplay.learning.reader import PolicyReader
@@ -68,11 +72,13 @@ class Trainer:
         self.estimator = recipe.make_estimator()
         self.advantage_options = recipe.options(AdvantageOptions)
         self.objective = recipe.options(recipe.objective_class())
+        has_anchor = recipe.has_move_anchor(self.objective.consulted_reference)
+        self.anchor = MoveAnchor(recipe.anchor_rate) if has_anchor else None
 
         play = recipe.options(RolloutOptions)
         # Training's deals come after the evaluation's, so that the two never share one.
         self.deals = Deals(play, first_deal=recipe.evaluation_deals)
-        identity = digest(recipe.changed_settings())
+        identity = digest(without_secrets(recipe.changed_settings()))
         self.evaluation = Evaluation(recipe.options(EvaluationOptions), identity)
         run_setup.check_policy(recipe.options(PolicyOptions), self.evaluation.games)
         others = [*self.evaluation.baselines, *self.deals.opponents]
@@ -90,8 +96,12 @@ class Trainer:
             game.spec: self.advantage_options.scale(return_deviation(game, self.survey))
             for game in self.deals.games
         }
-        size = StepSize(play, self.survey)
-        self.rollouts = Rollouts(play, self.sampler, self.deals, size, self.agent_pool)
+        size = StepSize(play, self.survey, reworded=bool(recipe.wordings))
+        updates = round(size.prompts / recipe.minibatch_prompts) if recipe.minibatch_prompts else 1
+        self.wording = partial(recipe.wording, templates=max(1, updates))
+        self.rollouts = Rollouts(
+            play, self.sampler, self.deals, size, self.agent_pool, self.wording
+        )
         self.publisher: Publisher | None = None
         """Set while the run trains, if servers write its replies."""
         self.reader: PolicyReader
@@ -103,12 +113,13 @@ class Trainer:
             "estimator": self.estimator,
             "objective": self.objective,
             "teacher": self.sources,
+            **({"anchor": self.anchor} if self.anchor else {}),
             **{f"reward {number}": reward for number, reward in enumerate(self.rewards)},
         }
 
     def train(self, run: RunWriter, progress: Progress) -> None:
         recipe, games = self.recipe, self.evaluation.games
-        run_setup.check_same_run(run, recipe, games)
+        run_setup.check_same_run(run, recipe, games, self.other_agents)
         done = checkpoints.resumable_step(run.folder)
         examples = self._warm_start_examples() if done < 1 else []
         roles = self.deals.roles() if recipe.adapter_per_role else ()
@@ -133,15 +144,15 @@ class Trainer:
                     warm_start.imitate(learner, examples, recipe.options(WarmStartOptions))
                 # Step 0 only measures the untrained model.
                 metrics = self.step(step, learner, run) if step else {}
+                figures = self._evaluate(step, learner, run) if recipe.is_checkpoint(step) else {}
+                log.record(step, metrics | figures)
                 if recipe.is_checkpoint(step):
-                    metrics |= self._evaluate(step, learner, run)
-                log.record(step, metrics)
-                if recipe.is_checkpoint(step):
-                    checkpoints.save(run.folder, step, learner, self.parts, recipe.keep_checkpoints)
-                progress(step, recipe.steps, metrics)
+                    self._save(step, learner, run, figures)
+                progress(step, recipe.steps, metrics | figures)
         checkpoints.publish_final(run.folder, recipe.steps)
 
     def step(self, step: int, learner: Learner, run: RunWriter) -> Metrics:
+        learner.policy.use(self.wording(step))
         if self.sources.is_offline:
             return self.sources.offline_step(step, learner, self.scales)
         recipe = self.recipe
@@ -165,7 +176,10 @@ class Trainer:
             progress=recipe.progress(step),
             scales=self.scales,
             adapter_per_role=recipe.adapter_per_role,
-            stale=bool(staleness or self.publisher or recipe.minibatch_prompts or in_stages),
+            stale=bool(
+                staleness or self.publisher or recipe.minibatch_prompts or in_stages or self.anchor
+            ),
+            situation=partial(situation, recipe.history != "none") if recipe.wordings else None,
         )
         experience = gather(batch, advantages)
         if not experience.segments:
@@ -179,7 +193,12 @@ class Trainer:
             for segment, log_p in rescored.items():
                 segment.reweigh(log_p, recipe.importance_cap)
 
+        if self.anchor:
+            self.anchor.follow(experience.segments)
+
         def fit(experience: Experience) -> Metrics:
+            if self.anchor:
+                self.anchor.inform(experience.segments)
             return learner.fit(checked_losses(self.objective, experience), step)
 
         if in_stages:  # Only objectives without a teacher or a reference take stages.
@@ -190,10 +209,12 @@ class Trainer:
 
     def _evaluate(self, step: int, learner: Learner, run: RunWriter) -> Metrics:
         with learner.published() as policy:
-            if not self.publisher:
-                return self.evaluation.measure(policy, step, run, self.agent_pool)
-            with self.publisher.present_weights() as served:
-                return self.evaluation.measure(served, step, run, self.agent_pool)
+            return self.evaluation.measure(policy, step, run, self.agent_pool, self.publisher)
+
+    def _save(self, step: int, learner: Learner, run: RunWriter, figures: Metrics) -> None:
+        teachers = run.settings().get(TAUGHT_BY, [])
+        card = model_card(learner.policy, self.deals.games, teachers, step, figures)
+        checkpoints.save(run.folder, step, learner, self.parts, self.recipe.keep_checkpoints, card)
 
     def _warm_start_examples(self) -> list[Example]:
         options = self.recipe.options(WarmStartOptions)

@@ -60,13 +60,13 @@ import sys, arena.cli, selfplay.cli
 from selfplay.recipe_files import load_recipe
 load_recipe("mars", {{}})
 arena.tournament("kuhn_poker", ["nash", "random"], {str(tmp_path)!r}, deals=5)
-print(*{{"matplotlib", "openai", "ray", "streamlit", "torch", "transformers"}} & set(sys.modules))
+print(*{{"matplotlib", "httpx2", "ray", "streamlit", "torch", "transformers"}} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"
 
 
 def test_training_loads_no_client_for_servers_that_it_does_not_use():
-    script = "import sys, selfplay.trainer; print(*{'openai', 'ray'} & set(sys.modules))"
+    script = "import sys, selfplay.trainer; print(*{'httpx2', 'ray'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"
 
 
@@ -96,6 +96,6 @@ def test_a_tournament_of_format_1_continues(first_format):
 
 def test_a_newer_format_is_refused(first_format):
     with closing(sqlite3.connect(first_format / "tournament/run.db")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     result = cli("leaderboard", first_format / "tournament")
     assert (result.exit_code, "Upgrade selfplay-arena" in result.stderr) == (2, True)

@@ -34,7 +34,7 @@ _WARM_UP_STEPS, _LEAST_STEPS, _MOST_STEPS = 4, 24, 1024
 def audit(estimator: str, game: str, *, turns: int = TURNS, **overrides: Any) -> Audit:
     """Compare an estimator's mean gradient with the exact one, in a game that is small enough.
 
-    It plays at least `turns` turns. `overrides` replace the `rae` recipe's keys, such as `sampler`.
+    It plays at least `turns` turns. `overrides` replace keys of `rae_table`, such as `sampler`.
     """
     if not 1 <= turns <= _MOST_TURNS:
         raise InputError(f"turns must be from 1 to {_MOST_TURNS:,}, not {turns:,}")
@@ -65,7 +65,7 @@ def _recipe(estimator: str, game: str, overrides: dict[str, Any]) -> Recipe:
         keys["group_size"] = _GROUP_SIZE
     if isinstance(size := overrides.get("group_size"), int) and size > 0:
         keys["matches_per_step"] = max(1, _MATCHES_PER_STEP // size) * size
-    recipe = load_recipe("rae", keys | overrides | {"estimator": estimator, "games": game})
+    recipe = load_recipe("rae_table", keys | overrides | {"estimator": estimator, "games": game})
     if POOL in recipe.opponents or recipe.mode != "choose":
         raise InputError("an audit has no model, so it has no pool and no mode but choose")
     if recipe.objective not in ("reinforce", "ppo"):

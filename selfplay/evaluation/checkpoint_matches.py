@@ -1,27 +1,41 @@
 """Measures checkpoints. Only the choice of a past opponent by quality ever uses the results."""
 
+from collections.abc import Sequence
+from contextlib import nullcontext
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 import games
 import ratings
+from agents.prompts.wordings import unseen_wordings
 from arena.engine.referee import Limits
 from arena.jobs import schedule
 from arena.jobs.agent_pool import AgentPool
 from arena.jobs.entrants import enter_all
-from arena.measures.exploitability import exploitability
+from arena.jobs.fair_measure import check_measures
+from arena.measures.exploitability import Exploitability, exploitability
+from arena.records import Match
 from arena.standings.results import to_results, whole_deals
 from arena.store import RunWriter
 from games import GameInfo
 from games.solvers import is_solved, situations
 from selfplay.evaluation.options import EvaluationOptions
+from selfplay.evaluation.ordinary_model import legal_probabilities, text_loss
 from selfplay.learning import checkpoints
 from selfplay.learning.policy import Policy
+from selfplay.parts import Metrics
 from selfplay.rollouts.policy_matches import PolicyMatches
 from selfplay.rollouts.vllm.agent import ServedAgent
 
+if TYPE_CHECKING:
+    from selfplay.rollouts.vllm.publishing import Publisher
+
 
 class Evaluation:
-    """Every checkpoint plays the same deals against the same baselines, from every seat."""
+    """Every checkpoint plays the same deals against the same baselines, from every seat.
+
+    With `unseen_wordings`, each deal is played under one of them.
+    """
 
     def __init__(self, options: EvaluationOptions, identity: str) -> None:
         """`identity` tells this run's checkpoints from those of other recipes."""
@@ -37,52 +51,79 @@ class Evaluation:
                 entrant.check(self.games[0])
 
     def measure(
-        self, policy: Policy | ServedAgent, step: int, run: RunWriter, agent_pool: AgentPool
-    ) -> dict[str, float]:
-        name, metrics, skills = checkpoints.name(step), {}, []
+        self,
+        policy: Policy,
+        step: int,
+        run: RunWriter,
+        agent_pool: AgentPool,
+        publisher: "Publisher | None" = None,
+    ) -> Metrics:
+        """With a `publisher`, its servers write the policy's replies."""
+        name, metrics, skills, legal = checkpoints.name(step), {}, [], []
         run.add_agent(name, {"kind": "checkpoint", "recipe": self._identity})
+        count = self._options.unseen_wordings
+        unseen = [w for w in unseen_wordings(count + 1) if w.prompt != policy.settings.prompt]
+        unseen = unseen[:count]
         for game in self.games:
-            label = f"{game.spec} " if len(self.games) > 1 else ""
-            if (
-                isinstance(policy, Policy)
-                and policy.options.mode == "choose"
-                and is_solved(game.spec)
-            ):
-                policy.prepare(
-                    [(game.rules, s.text, tuple(s.moves)) for s in situations(game.spec)]
-                )
-                found = exploitability(game.spec, policy)
-                metrics[f"exploitability/{label}".rstrip("/ ")] = found.exploitability
-                run.add_artefact(f"strategy/{game.spec}", step, found.policy)
-            results = self._play(game, policy, step, run, agent_pool)
-            for other in dict.fromkeys(_opponent(result, name) for result in results):
-                met = [result for result in results if _opponent(result, name) == other]
-                mean = fmean(result.returns[result.agents.index(name)] for result in met)
-                metrics[f"evaluation return/{label}{other}"] = mean
+            label, matches, exploited = f"{game.spec} " if len(self.games) > 1 else "", [], []
+            is_exact = policy.options.mode == "choose" and is_solved(game.spec)
+            for number, wording in enumerate(unseen or [None]):
+                policy.use(wording)
+                if is_exact and wording:
+                    exploited.append(_exploitability(game, policy).exploitability)
+                deals = range(number, self._options.evaluation_deals, count or 1)
+                with publisher.present_weights() if publisher else nullcontext(policy) as player:
+                    played = self._play(game, player, name, deals, agent_pool)
+                legal += legal_probabilities(policy, played, name) if wording else []
+                matches += played
+            policy.use(None)
+            if is_exact:
+                metrics |= _exact_metrics(game, policy, exploited, label.strip(), step, run)
+            check_measures(matches, name)
+            run.add_matches(matches, step)
+            results = to_results(match for match in whole_deals(matches) if name in match.seats)
+            metrics |= _returns(results, name, label)
             if game.kind != "cooperative" and results:
                 skills.append(ratings.trueskill(results))
         if skill := ratings.overall_skill(skills).get(name):
             metrics |= {"trueskill/mu": skill.mu, "trueskill/sigma": skill.sigma}
+        if legal:
+            metrics["legal probability"] = fmean(legal)
+        if unseen and not policy.is_fitted:
+            metrics["text loss"] = loss = text_loss(policy)
+            metrics["text loss ratio"] = loss / run.metrics().get("text loss", {}).get(0, loss)
         return metrics
 
     def _play(
-        self,
-        game: GameInfo,
-        policy: Policy | ServedAgent,
-        step: int,
-        run: RunWriter,
-        agent_pool: AgentPool,
-    ) -> list[ratings.Result]:
-        options, name = self._options, checkpoints.name(step)
+        self, game: GameInfo, player: Policy | ServedAgent, name: str, deals: range, pool: AgentPool
+    ) -> list[Match]:
         tables = list(schedule.against_field(game, name, self._rivals[game]))
-        fixtures = schedule.fixtures(
-            game.spec, tables, range(options.evaluation_deals), options.seed
-        )
-        limits = Limits(max_turns=options.max_turns)
-        matches = PolicyMatches(agent_pool, policy, name, list(fixtures), limits).play()
-        run.add_matches(matches, step)
-        return to_results(match for match in whole_deals(matches) if name in match.seats)
+        fixtures = list(schedule.fixtures(game.spec, tables, deals, self._options.seed))
+        limits = Limits(max_turns=self._options.max_turns)
+        return PolicyMatches(pool, player, name, fixtures, limits).play() if fixtures else []
 
 
-def _opponent(result: ratings.Result, name: str) -> str:
-    return next((agent for agent in result.agents if agent != name), "itself")
+def _exploitability(game: GameInfo, policy: Policy) -> Exploitability:
+    policy.prepare([(game.rules, s.text, tuple(s.moves)) for s in situations(game.spec)])
+    return exploitability(game.spec, policy)
+
+
+def _exact_metrics(
+    game: GameInfo, policy: Policy, unseen: Sequence[float], label: str, step: int, run: RunWriter
+) -> Metrics:
+    """`unseen` are the exploitabilities under such wordings. If there are any, they lead."""
+    own = _exploitability(game, policy)
+    run.add_artefact(f"strategy/{game.spec}", step, own.policy)
+    found = {"exploitability": fmean(unseen or [own.exploitability])}
+    if unseen:
+        found["worst exploitability"] = max(unseen)
+        found["own prompt exploitability"] = own.exploitability
+    return {f"{metric}/{label}".rstrip("/"): value for metric, value in found.items()}
+
+
+def _returns(results: Sequence[ratings.Result], name: str, label: str) -> Metrics:
+    against: dict[str, list[float]] = {}
+    for result in results:
+        other = next((agent for agent in result.agents if agent != name), "itself")
+        against.setdefault(other, []).append(result.returns[result.agents.index(name)])
+    return {f"evaluation return/{label}{other}": fmean(own) for other, own in against.items()}

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from agents.prompts.wordings import MOST_UNSEEN
 from games.specs import Options
 from selfplay.parts import Mix, Names
 
@@ -15,3 +16,4 @@ class EvaluationOptions(Options):
     held_out: Names = ()
     baselines: Names = ("random",)
     evaluation_deals: int = Field(200, ge=1)
+    unseen_wordings: int = Field(0, ge=0, le=MOST_UNSEEN)

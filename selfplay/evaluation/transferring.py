@@ -48,6 +48,11 @@ def transfer(
     files = {str(file): read_questions(Path(file))[:limit] for file in questions}
     if not infos and not files:
         raise InputError("name a game or a question file: this run has no held-out game")
+    if files and trained.is_fitted:
+        raise InputError(
+            f"{checkpoint} is a table of its games' prompts, as the recipe rae_table trains, so "
+            "its answers to questions would mean nothing. The recipe rae trains a language model."
+        )
     if files and trained.roles:
         raise InputError("a checkpoint with an adapter for each role has none for questions")
     rival = enter(opponent)

@@ -1,7 +1,6 @@
 """Merges the adapters of several checkpoints into one, with peft's `add_weighted_adapter`."""
 
 import json
-import logging
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,14 +15,13 @@ from agents.prompts.options import PromptOptions
 from arena.store.taught import TAUGHT_BY
 from games import InputError
 from games.errors import unknown
-from selfplay.learning.inherited_teachers import MERGE_FILE, teachers_of
+from selfplay.learning.inherited_teachers import MERGE_FILE, settings_of, teachers_of
 from selfplay.learning.new_folder import check_unused, new_folder
 from selfplay.learning.saved_adapters import lora_config, side_by_side
 
 METHODS = ("cat", "svd", "linear", "ties", "dare_ties")
 _SHARED = ("base", "invocation", "mode", "system", "chat_template", "template_args")
 _IN_WORDS = {"base": "base model", "invocation": "kind of adapter (the key `adapter`)"}
-_log = logging.getLogger("selfplay")
 
 
 def merge(
@@ -68,23 +66,24 @@ def merge(
             raise InputError(f"peft cannot merge these adapters: {error}") from error
     _sum_trained_tokens(model.network, names, weights)
     adapted.peft_config["default"].alora_invocation_tokens = list(first.invocation) or None
-    # Only a whitened adapter's checkpoint names its dtype.
-    if is_whitened := any(source.dtype != "auto" for source in sources):
-        _log.warning(
-            "Warning: a whitened adapter magnifies prompts that it was not whitened for, so this "
-            "may play worse than its base model, unless each run named all the games."
-        )
     made = {"checkpoints": list(map(str, checkpoints)), "method": method, "weights": weights}
     record = json.dumps(made | {"density": density, TAUGHT_BY: list(teachers)}, indent=2)
     with new_folder(out) as draft:
         adapted.save_pretrained(draft, selected_adapters=["default"], save_embedding_layers=False)
         (draft / "README.md").unlink(missing_ok=True)  # An empty model card.
         model.tokenizer.save_pretrained(draft)
-        first.remember(draft, with_dtype=is_whitened)
+        first.remember(draft, with_dtype=any(source.is_fitted for source in sources))
         (draft / MERGE_FILE).write_text(record + "\n", encoding="utf-8")
 
 
 def _check_alike(sources: Sequence[LocalModel]) -> None:
+    if fitted := next((source for source in sources if source.is_fitted), None):
+        played = [set(settings_of(source.model).get("games", ())) for source in sources]
+        if not played[0] or any(games != played[0] for games in played):
+            raise InputError(
+                f"{fitted.model} is a table of its own games' prompts, and would spoil the play "
+                "in any other. Merge runs that all named the same games, or train with rae."
+            )
     for source in sources:
         if len(source.adapters) != 1 or source.roles:
             raise InputError(

@@ -15,6 +15,7 @@ import torch
 
 from games import InputError, Stopped
 from selfplay.learning.learner import Learner
+from selfplay.upgrade import upgraded_checkpoint
 
 _STATE_FILE = "trainer_state.pt"
 _NOT_PLAIN = "holds more than numbers, text, tensors and plain lists and dicts"
@@ -47,8 +48,8 @@ def steps(run: Path) -> list[int]:
     return _steps_in(run / "checkpoints")
 
 
-def save(run: Path, step: int, learner: Learner, parts: Parts, keep: int | None) -> None:
-    """`keep` is how many checkpoints stay; None keeps all."""
+def save(run: Path, step: int, learner: Learner, parts: Parts, keep: int | None, card: str) -> None:
+    """`keep` is how many checkpoints stay; None keeps all. `card` is its model card."""
     own_states = {name: part.state_dict() for name, part in parts.items()}
     _check_plain(own_states)
     state = {"learner": learner.state_dict(), "parts": own_states}
@@ -57,6 +58,7 @@ def save(run: Path, step: int, learner: Learner, parts: Parts, keep: int | None)
     with _writing(run) as draft:
         with learner.published() as policy:
             policy.save(draft)
+        (draft / "README.md").write_text(card, encoding="utf-8")
         torch.save(state, draft / _STATE_FILE)
         (run / "checkpoints").mkdir(exist_ok=True)
         draft.rename(folder(run, step))
@@ -88,7 +90,7 @@ def resumable_step(run: Path) -> int:
 
 
 def restore(run: Path, step: int, learner: Learner, parts: Parts, keep: int | None) -> None:
-    state = _load_state(folder(run, step))
+    state = upgraded_checkpoint(_load_state(folder(run, step)))
     saved, own = state["learner"]["weights"], learner.policy.weights
     if [weight.shape for weight in saved] != [weight.shape for weight in own]:
         raise InputError(
@@ -96,7 +98,7 @@ def restore(run: Path, step: int, learner: Learner, parts: Parts, keep: int | No
             "and recipe do. It still plays; to train, choose another --out."
         )
     learner.load_state_dict(state["learner"])
-    for part, own_state in (state.get("parts") or _parts_of_first_release(state["memory"])).items():
+    for part, own_state in state["parts"].items():
         parts[part].load_state_dict(own_state)
     if (cache := learner.policy.model.cache) is not None and "prompt_cache" in state:
         cache.load_state_dict(state["prompt_cache"])
@@ -108,15 +110,6 @@ def publish_final(run: Path, step: int) -> None:
         shutil.copytree(folder(run, step), draft, ignore=shutil.ignore_patterns(_STATE_FILE))
         shutil.rmtree(run / "final", ignore_errors=True)
         draft.rename(run / "final")
-
-
-def _parts_of_first_release(memory: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """That release kept one dict for all, and the critic's state apart from its estimator's."""
-    return {
-        "rollouts": {"frequent": memory["frequent"]},
-        "estimator": memory["estimator"] | memory["values"],
-        "objective": memory["objective"],
-    }
 
 
 def _check_plain(states: Mapping[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from arena.store import open_run
 from arena.store.schema import DATABASE
@@ -20,8 +21,14 @@ def teachers_of(model: str) -> list[str]:
             return list(map(str, json.loads(file.read_text(encoding="utf-8-sig"))[TAUGHT_BY]))
         except (ValueError, LookupError, TypeError) as error:
             raise InputError(f"{file} is damaged: {error!r}") from None
+    return list(settings_of(model).get(TAUGHT_BY, []))
+
+
+def settings_of(model: str) -> dict[str, Any]:
+    """The settings of the run that `model` is, or is a checkpoint of. Any other has none."""
+    folder = Path(model).expanduser()
     for run in (folder, *folder.resolve().parents[:2]) if folder.is_dir() else ():
         if (run / DATABASE).is_file():
             with open_run(run) as opened:
-                return list(opened.settings().get(TAUGHT_BY, []))
-    return []
+                return opened.settings()
+    return {}

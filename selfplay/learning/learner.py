@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import torch
 
 from arena.records import digest
-from selfplay.learning.minibatches import Minibatch, minibatches, random_parts
+from selfplay.learning.minibatches import Minibatch, minibatches, random_parts, sorted_minibatches
 from selfplay.learning.options import LearnerOptions
 from selfplay.learning.policy import Policy
 from selfplay.learning.rescoring import Rescorer
@@ -69,6 +69,9 @@ class Learner:
         rng = Random(digest(options.seed, "minibatches", step))
         if options.minibatches > 1 and not options.minibatch_prompts:
             parts = random_parts(losses, options.minibatches, rng)
+        elif options.minibatch_prompts and self.policy.wording and self.policy.wording.prompt:
+            # Prompts of one template share their beginning, and are a random sample already.
+            parts = sorted_minibatches(losses, options.minibatch_prompts, rng)
         else:
             parts = minibatches(losses, options.minibatch_prompts, rng)
         metrics = self.updates(parts, rates, step=step)
@@ -110,8 +113,7 @@ class Learner:
             for tensor, value in zip(tensors, state.get(part, []), strict=True):
                 tensor.copy_(value)
         self.policy.weights_changed()
-        # The first release had neither references nor whitening in its checkpoints.
-        self.updater.load_state_dict({"references": [], "whitening": {}} | state)
+        self.updater.load_state_dict(state)
 
     def close(self) -> None:
         self.updater.close()

@@ -162,7 +162,7 @@ class RemoteUpdaters:
         """Each learner runs the method with the arguments for its rank. Returns their results."""
         for rank, inbox in enumerate(self._inboxes):
             # Only a reference, in a list, or the queue's process would load torch to read it.
-            inbox.put([ray.put((method, arguments(rank)))])
+            inbox.put([ray.put((method, arguments(rank), self._policy.wording))])
         deadline, results = time.monotonic() + SECONDS_TO_START, {}
         while True:
             with suppress(Empty):

@@ -55,7 +55,8 @@ class LearnerJob:
             weights = ShardedWeights(self.policy.build())
             updater = ShardedUpdater(weights, self.options, cloudpickle.loads(self.objective))
             while call := self.inboxes[rank].get():
-                ((method, arguments),) = ray.get(call)
+                ((method, arguments, wording),) = ray.get(call)
+                weights.policy.use(wording)
                 self.outbox.put((rank, ray.put(method(updater, *arguments))))
         except Exception as error:
             self.outbox.put(error)

@@ -43,7 +43,7 @@ def export(checkpoint: str | Path, out: str | Path, *, role: str | None = None) 
         copy_processor(network, draft)
         model.tokenizer.save_pretrained(draft)
         # What a whitened adapter adds is no less sensitive to rounding once it is merged.
-        stored.model_copy(update={"roles": ()}).remember(draft, with_dtype=stored.dtype != "auto")
+        stored.model_copy(update={"roles": ()}).remember(draft, with_dtype=stored.is_fitted)
         if (card := Path(stored.model, _CARD)).is_file():
             text = _LIBRARY.sub(b"library_name: transformers", card.read_bytes(), count=1)
             (draft / _CARD).write_bytes(text)

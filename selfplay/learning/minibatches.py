@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from random import Random
+from typing import Any
 
 from torch import Tensor
 
@@ -18,7 +19,19 @@ def minibatches(losses: Sequence[Loss], most: int | None, rng: Random) -> list[l
     questions = list(dict.fromkeys(loss.segments[0].question for loss in losses))
     count = math.ceil(len(questions) / most) if most else 1
     rng.shuffle(questions)
-    part_of = {question: at % count for at, question in enumerate(questions)}
+    return _divided(losses, {question: at % count for at, question in enumerate(questions)}, count)
+
+
+def sorted_minibatches(losses: Sequence[Loss], most: int, rng: Random) -> list[list[Loss]]:
+    """The same, with each part's prompts beginning alike. The parts come in a random order."""
+    questions = sorted({loss.segments[0].question for loss in losses}, key=str)
+    count = math.ceil(len(questions) / most)
+    part_of = {question: at * count // len(questions) for at, question in enumerate(questions)}
+    parts = _divided(losses, part_of, count)
+    return rng.sample(parts, count)
+
+
+def _divided(losses: Sequence[Loss], part_of: Mapping[Any, int], count: int) -> list[list[Loss]]:
     parts: list[list[Loss]] = [[] for _ in range(count)]
     for loss in losses:
         parts[part_of[loss.segments[0].question]].append(loss)

@@ -9,11 +9,13 @@ import arena.jobs  # noqa: F401 - It provides the reader of an `experience` key.
 from agents.local.options import PROMPT_CACHE_MB, Engine, Mode, Precision
 from agents.local.settings import LocalModel
 from agents.prompts.options import PromptOptions
+from agents.prompts.wordings import Wording, training_wording
 from agents.settings import TemplateArgs
 from games.specs import Options, validate
-from selfplay.parts import IN_REPLY_MODE, Names, Needs, RunOptions
+from selfplay.parts import IN_CHOOSE_MODE, IN_REPLY_MODE, Names, Needs, RunOptions
 
 _WITH_ADAPTER = Needs("a lora_rank above 0", lambda recipe: recipe.lora_rank)
+_WITH_ADAM = Needs("optimiser=adam", lambda recipe: recipe.optimiser == "adam")
 _WITH_AVERAGE = Needs("publish=average", lambda recipe: recipe.publish == "average")
 _WITH_ANCHOR = Needs("anchor_weight", lambda recipe: recipe.has_anchor())
 _WITHOUT_PROMPT_LIMIT = Needs("no minibatch_prompts", lambda r: not r.minibatch_prompts)
@@ -31,6 +33,7 @@ class PolicyOptions(PromptOptions):
     seed: int = 0
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
     mode: Mode = "choose"
+    wordings: int = Field(0, ge=0)
     system: str | None = None
     template_args: TemplateArgs = Field(default_factory=dict)
     temperature: Annotated[float, IN_REPLY_MODE] = Field(1.0, gt=0)
@@ -53,6 +56,7 @@ class PolicyOptions(PromptOptions):
     prompt_cache_mb: Annotated[int, _WITH_ADAPTER] = Field(0, ge=0, le=1_000_000)
     batch_tokens: int | None = Field(None, ge=1)
     gradient_checkpointing: bool = False
+    legal_weight: Annotated[float, IN_CHOOSE_MODE] = Field(0.0, ge=0)
 
     @model_validator(mode="after")
     def _roles_have_adapters(self) -> "PolicyOptions":
@@ -71,6 +75,25 @@ class PolicyOptions(PromptOptions):
                 "play again; set another seed"
             )
         return self
+
+    @model_validator(mode="after")
+    def _can_vary_its_wording(self) -> "PolicyOptions":
+        causes = {
+            "a prompt": self.prompt,
+            "adapter=answer": self.lora_rank and self.adapter == "answer",
+            "whitening": self.whitens,
+        }
+        if self.wordings and (cause := next(filter(causes.get, causes), None)):
+            raise ValueError(f"{cause} holds a run to one prompt, so wordings must be 0")
+        return self
+
+    def wording(self, step: int, templates: int = 1) -> Wording | None:
+        """That of a step's prompts, or None if the run has only its own."""
+        if not self.wordings:
+            return None
+        # A conversation keeps to one template.
+        templates = templates if self.history == "none" else 1
+        return training_wording((step - 1) % self.wordings, self.seed, templates)
 
     @property
     def whitens(self) -> bool:
@@ -92,12 +115,20 @@ class ReferenceOptions(Options):
 
     kl_weight: float = Field(0.0, ge=0)
     anchor_weight: float = Field(0.0, ge=0)
+    anchor: Annotated[Literal["moves", "weights"], _WITH_ANCHOR] = "weights"
     anchor_rate: Annotated[float, _WITH_ANCHOR] = Field(0.1, gt=0, le=1)
+
+    def has_move_anchor(self, consulted: str | None) -> bool:
+        """An objective that has `consulted` the anchor needs one that can score any text."""
+        return bool(self.anchor_weight) and self.anchor == "moves" and consulted != "anchor"
 
 
 class LearnerOptions(RunOptions, ReferenceOptions):
     """The optimiser, its schedule, and which weights are published."""
 
+    text_weight: float = Field(0.0, ge=0)
+    centring: float = Field(0.0, ge=0)
+    optimiser: Literal["adam", "muon"] = "adam"
     updates_per_step: int = Field(3, ge=1)
     minibatch_prompts: int | None = Field(None, ge=1)
     minibatches: Annotated[int, _WITHOUT_PROMPT_LIMIT] = Field(1, ge=1)
@@ -105,7 +136,7 @@ class LearnerOptions(RunOptions, ReferenceOptions):
     warmup_updates: int = Field(5, ge=0)
     decay: Literal["linear", "cosine", "none"] = "linear"
     beta1: float = Field(0.7, ge=0, lt=1)
-    beta2: float = Field(0.99, ge=0, lt=1)
+    beta2: Annotated[float, _WITH_ADAM] = Field(0.99, ge=0, lt=1)
     weight_decay: float = Field(0.0, ge=0)
     max_grad_norm: float = Field(1.0, gt=0)
     warm_start_temperature: Annotated[float, _WITH_WARM_START, IN_REPLY_MODE] = Field(1.0, gt=0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +18,20 @@ from agents.local.choosing import ChoosingAgent
 from agents.local.loading import load_model
 from agents.local.model import LanguageModel
 from agents.local.options import ADAPTER_FILE
-from agents.local.packing import Continuation, Tokens
+from agents.local.packing import Choice, Continuation, Tokens
+from agents.local.processor_files import copy_processor
 from agents.local.reply_stream import ReplyStream
 from agents.local.replying import ReplyingAgent
+from agents.local.settings import LocalModel
+from agents.prompts.wordings import Wording
 from games import InputError
 from selfplay.learning.adapters import add_adapters, continue_adapters
 from selfplay.learning.options import PolicyOptions, agent_settings
 
 Expected = tuple[str, str, tuple[str, ...]]
 """A game's rules, a turn's text and its legal moves."""
+WHOLE_EVERY = 4
+"""One in so many choices is read whole."""
 
 
 class Policy:
@@ -46,16 +52,26 @@ class Policy:
         self._invocation: Tokens = ()
         if options.lora_rank:
             self._adapt(roles)
+        self.is_fitted = options.whitens or bool(self._invocation) or self.source.is_fitted
+        """Whether it is a table of its prompts, which no other prompt or precision would suit."""
         named = network.named_parameters()
         self.weights = [w for name, w in named if "lora_" in name or not options.lora_rank]
-        self._agent = (RoleAgent if roles else mode_agent)(self.model, self.settings)
-        self._members = (
-            self._agent.members.values() if isinstance(self._agent, RoleAgent) else [self._agent]
-        )
-        for member in self._members:
-            member.scorer.pack_tokens = options.batch_tokens or member.scorer.pack_tokens
+        self.wording: Wording | None = None
+        """That of its prompts at present. With None they are as its settings say."""
+        self._agent = self._agent_for(self.settings)
+        self.model.scorer.pack_tokens = options.batch_tokens or self.model.scorer.pack_tokens
         if options.mode != "choose":
             self.batch_size = options.batch_size
+
+    def use(self, wording: Wording | None) -> None:
+        """Play and learn under this wording from now on."""
+        if wording != self.wording:
+            self.weights_changed()  # The old agent leaves nothing behind in the scorer.
+            settings = wording.applied_to(self.settings) if wording else self.settings
+            self.wording, self._agent = wording, self._agent_for(settings)
+
+    def _agent_for(self, settings: LocalModel) -> ModeAgent | RoleAgent:
+        return (RoleAgent if settings.roles else mode_agent)(self.model, settings)
 
     def _load(self) -> LanguageModel:
         source = self.source
@@ -92,28 +108,37 @@ class Policy:
             else None
         )
 
-    def prepare(self, expected: Sequence[Expected]) -> None:
+    def prepare(self, expected: Sequence[Expected], to_learn: bool = False) -> None:
+        """Score some questions ahead of play. With `to_learn`, that pass may serve learning too."""
+        is_light = self.model.cache and not self.options.gradient_checkpointing
         if isinstance(self._agent, ChoosingAgent):
             with self.precision():
-                self._agent.prepare(expected)
+                self._agent.prepare(expected, self.as_learned if to_learn and is_light else None)
+
+    def as_learned(self, choice: Choice) -> Choice:
+        """Reading moves whole is dear, so the loss for illegal text takes a sample of choices."""
+        is_drawn = hash(choice.prompt) % WHOLE_EVERY == 0  # Of numbers, a hash is not salted.
+        return replace(choice, whole=is_drawn and bool(self.options.legal_weight))
 
     def flat_weights(self) -> NDArray[np.float32]:
         """An array, which Ray's object store shares without copying."""
         return torch.cat([weight.detach().flatten().cpu() for weight in self.weights]).numpy()
 
     @torch.no_grad()
-    def update(self, news: tuple[NDArray[np.float32], Sequence[Expected]]) -> None:
-        """Take over another copy's `flat_weights`, and `prepare` with them."""
-        (flat, expected), start = news, 0
+    def update(self, news: tuple[NDArray[np.float32], Wording | None, Sequence[Expected]]) -> None:
+        """Take over another copy's `flat_weights` and wording, and `prepare` with them."""
+        (flat, wording, expected), start = news, 0
         for weight in self.weights:
             weight.copy_(torch.tensor(flat[start : start + weight.numel()]).view_as(weight))
             start += weight.numel()
         self.weights_changed()
+        self.use(wording)
         self.prepare(expected)
 
     def weights_changed(self) -> None:
         """Call this after any change to the weights: it drops what was computed with the old."""
-        for member in self._members:
+        agent = self._agent
+        for member in agent.members.values() if isinstance(agent, RoleAgent) else [agent]:
             member.forget()
 
     def adapter_for(self, role: str) -> str | None:
@@ -134,6 +159,7 @@ class Policy:
         """Write an ordinary PEFT or transformers folder, and the prompt settings with it."""
         if self.adapted is None:
             self.model.network.save_pretrained(folder)
+            copy_processor(self.model.network, folder)
         else:
             self.adapted.save_pretrained(folder, save_embedding_layers=False)
             for file in folder.rglob(ADAPTER_FILE) if self._invocation else ():
@@ -142,10 +168,8 @@ class Policy:
                 config.alora_invocation_tokens = list(self._invocation)
                 config.save_pretrained(file.parent)
             (folder / "README.md").unlink(missing_ok=True)  # An empty model card.
-        if self.adapted is None or self.source.adapters:  # An adapter may have its own template.
-            self.model.tokenizer.save_pretrained(folder)
-        # A whitened adapter reads differences in its input that a lower precision rounds away.
-        self.settings.remember(folder, with_dtype=self.options.whitens)
+        self.model.tokenizer.save_pretrained(folder)
+        self.settings.remember(folder, with_dtype=self.is_fitted)
 
     def _invocation_tokens(self) -> Tokens:
         """As few of the prompt's last tokens as will not come up again in an answer."""

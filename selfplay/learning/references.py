@@ -10,7 +10,7 @@ from selfplay.learning.options import ReferenceOptions
 from selfplay.learning.rescoring import Rescorer
 from selfplay.learning.trained_weights import TrainedWeights
 from selfplay.learning.weight_copy import WeightCopy
-from selfplay.objectives.segments import Segment
+from selfplay.objectives.segments import ChosenSegment, Segment
 
 _REMEMBERED_SEGMENTS = 20_000
 _WATCHED_SEGMENTS = {"choose": 16, "reply": 2, "reason": 2}
@@ -23,10 +23,16 @@ class Reference(ABC):
     """Its key in `Segment.references`."""
     metric: str
     weight: float
+    is_in_loss = True
+    """If not, it is only watched, and only at checkpoints."""
 
     @abstractmethod
     def score(self, segments: Sequence[Segment], rescorer: Rescorer) -> dict[Segment, list[float]]:
         """The log-probabilities of each segment's entries. At weight 0, a sample will do."""
+
+    def kl(self, segment: Segment, log_p: Tensor, own: list[float]) -> Tensor:
+        """One turn's divergence of the policy from its `own` log-probabilities."""
+        return segment.kl(log_p, log_p.new_tensor(own))
 
     @abstractmethod
     def after_updates(self, is_warm_start: bool, step: int) -> None: ...
@@ -42,7 +48,7 @@ class StartingModel(Reference):
     name, metric = "start", "kl"
 
     def __init__(self, weights: TrainedWeights, weight: float) -> None:
-        self.weight = weight
+        self.weight, self.is_in_loss = weight, bool(weight)
         self._weights = WeightCopy(weights, weights.policy.has_mixed_precision)
         self._most_watched = _WATCHED_SEGMENTS[weights.policy.options.mode]
         self._known: dict[tuple[object, ...], list[float]] = {}
@@ -92,6 +98,30 @@ class Anchor(Reference):
         return self._weights.values
 
 
+class GivenAnchor(Reference):
+    """The anchor on moves. It has no weights: each segment comes with its log-probabilities."""
+
+    name, metric = Anchor.name, Anchor.metric
+
+    def __init__(self, weight: float) -> None:
+        self.weight = weight
+
+    def score(self, segments: Sequence[Segment], rescorer: Rescorer) -> dict[Segment, list[float]]:
+        return {}
+
+    def kl(self, segment: Segment, log_p: Tensor, own: list[float]) -> Tensor:
+        # This way round, it still pulls on a wording under which a move has died out.
+        if isinstance(segment, ChosenSegment):
+            return segment.kl(log_p.new_tensor(own), log_p)
+        return super().kl(segment, log_p, own)
+
+    def after_updates(self, is_warm_start: bool, step: int) -> None:
+        """`MoveAnchor` follows the play."""
+
+    def checkpoint(self) -> list[Tensor]:
+        return []
+
+
 class FrozenModel(Anchor):
     """The policy before step 1. Unlike the starting model, it has had the warm start."""
 
@@ -109,7 +139,9 @@ def references_for(
     # An adapter's copy is small enough to keep just for the metric.
     if options.kl_weight or weights.policy.adapted:
         references.append(StartingModel(weights, options.kl_weight))
-    if options.anchor_weight or consulted == Anchor.name:
+    if options.has_move_anchor(consulted):
+        references.append(GivenAnchor(options.anchor_weight))
+    elif options.anchor_weight or consulted == Anchor.name:
         references.append(Anchor(weights, options.anchor_weight, options.anchor_rate))
     if consulted == FrozenModel.name:
         references.append(FrozenModel(weights))

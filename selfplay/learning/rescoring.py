@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,11 +14,23 @@ from agents.local.building import ModeAgent
 from agents.local.choosing import ChoosingAgent
 from agents.local.packing import Choice, Continuation
 from agents.local.reasoning import ReasoningAgent
+from agents.local.scoring import MoveScores
 from selfplay.learning.policy import Policy
 from selfplay.objectives.segments import Segment
 
-Scored = dict[Segment, tuple[Tensor, Tensor]]
-"""For each segment, its entries' log-probabilities and one turn's entropy."""
+
+class Found(NamedTuple):
+    """What the model makes of a segment."""
+
+    log_p: Tensor
+    """Of each entry."""
+    entropy: Tensor
+    """Of one turn."""
+    log_legal: Tensor | None = None
+    """As in `MoveScores`."""
+
+
+Scored = dict[Segment, Found]
 
 
 class Rescorer:
@@ -49,27 +62,31 @@ class Rescorer:
     @torch.no_grad()
     def log_probabilities(self, segments: Sequence[Segment]) -> dict[Segment, list[float]]:
         return {
-            segment: log_p.tolist()
+            segment: found.log_p.tolist()
             for scored in self.score(segments)
-            for segment, (log_p, _) in scored.items()
+            for segment, found in scored.items()
         }
 
     def _item(self, agent: ModeAgent, segment: Segment) -> Choice | Continuation:
         if isinstance(agent, ChoosingAgent):
-            return agent.choice(segment.prompt, segment.entries)
+            return self._policy.as_learned(agent.choice(segment.prompt, segment.entries))
         if isinstance(agent, ReasoningAgent) and segment.thought:
-            return agent.choice(segment.prompt, segment.entries, segment.thought)
+            choice = agent.choice(segment.prompt, segment.entries, segment.thought)
+            return self._policy.as_learned(choice)
         prompt = self._policy.model.prompt_tokens(segment.prompt, len(segment.entries))
         return Continuation(prompt, segment.entries)
 
-    def _packs(self, agent: ModeAgent, items: list[Any]) -> Iterator[dict[Any, Any]]:
-        for choices in agent.scorer.score([item for item in items if isinstance(item, Choice)]):
-            yield {item: (log_p, -(log_p.exp() @ log_p)) for item, log_p in choices.items()}
+    def _packs(self, agent: ModeAgent, items: list[Any]) -> Iterator[dict[Any, Found]]:
+        choices = [item for item in items if isinstance(item, Choice)]
+        held = _take_held(agent, choices)
+        others = agent.scorer.score_choices([choice for choice in choices if choice not in held])
+        for pack in chain([held] if held else [], others):
+            yield {c: Found(p, -(p.exp() @ p), legal) for c, (p, legal) in pack.items()}
         if not (written := [item for item in items if isinstance(item, Continuation)]):
             return
         temperature, gradient = self.temperature, self._token_entropy_gradient
         for replies in agent.scorer.score_replies(written, temperature, gradient):
-            yield {item: (log_p, entropies.sum()) for item, (log_p, entropies) in replies.items()}
+            yield {item: Found(log_p, each.sum()) for item, (log_p, each) in replies.items()}
 
     def _next(self, packs: Iterator[dict[Any, Any]]) -> dict[Any, Any] | None:
         # Only round the forward pass: backward runs outside it.
@@ -86,3 +103,12 @@ class Rescorer:
         finally:
             for layer in self._recomputed:
                 layer.training = False
+
+
+def _take_held(agent: ModeAgent, choices: Sequence[Choice]) -> dict[Choice, MoveScores]:
+    """The scores that play has left, if enough of them are wanted to repay their backward pass."""
+    if not (isinstance(agent, ChoosingAgent) and torch.is_grad_enabled()):
+        return {}
+    held, agent.held = agent.held, {}
+    wanted = {choice: held[choice] for choice in choices if choice in held}
+    return wanted if 2 * len(wanted) >= len(held) else {}

@@ -6,7 +6,7 @@ ever. So the weights are gathered once before an update, and the gradients are r
 it. In between, a learner talks to no other.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -18,6 +18,7 @@ from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard, register_f
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from selfplay.learning.policy import Policy
+from selfplay.learning.sharded_state import shard_of
 from selfplay.learning.trained_weights import T, TrainedWeights
 
 
@@ -76,6 +77,12 @@ class ShardedWeights(TrainedWeights):
         found = [own] * distributed.get_world_size()
         distributed.all_gather_object(found, own)
         return found
+
+    def map_whole(self, function: Callable[[Tensor], Tensor], parts: list[Tensor]) -> list[Tensor]:
+        everyones = self.from_all_learners([part.cpu() for part in parts])
+        wholes = (function(torch.cat(shards)) for shards in zip(*everyones, strict=True))
+        place = distributed.get_rank(), distributed.get_world_size()
+        return [shard_of(whole, *place).to(own) for whole, own in zip(wholes, parts, strict=True)]
 
     def _note_use(self, at: int, _: Tensor) -> None:
         self._used.add(at)

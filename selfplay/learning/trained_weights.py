@@ -1,5 +1,6 @@
 """The weights that an optimiser steps, where one process holds them whole."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
@@ -28,3 +29,7 @@ class TrainedWeights:
     def from_all_learners(self, own: T) -> list[T]:
         """What each learner passed to this call."""
         return [own]
+
+    def map_whole(self, function: Callable[[Tensor], Tensor], parts: list[Tensor]) -> list[Tensor]:
+        """For this process's `parts` of some matrices, its parts of `function` of each whole."""
+        return list(map(function, parts))

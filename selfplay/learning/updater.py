@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import Any
 
 import torch
@@ -10,9 +11,13 @@ from torch import Tensor
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from games import Stopped
+from selfplay.learning.centring import centring_term
 from selfplay.learning.minibatches import Minibatch, split_by_segment
+from selfplay.learning.muon import Muon
 from selfplay.learning.options import LearnerOptions
+from selfplay.learning.policy import WHOLE_EVERY
 from selfplay.learning.references import references_for
+from selfplay.learning.rehearsal import Rehearsal
 from selfplay.learning.rescoring import Rescorer
 from selfplay.learning.trained_weights import TrainedWeights
 from selfplay.learning.whitening import Map, whitened_coordinates
@@ -33,10 +38,11 @@ class Updater:
         self.weights, self._options, self._objective = weights, options, objective
         self._rescorer = Rescorer(weights.policy, objective.uses_token_entropy)
         self._references = references_for(weights, options, objective.consulted_reference)
+        self._legal_weight = WHOLE_EVERY * weights.policy.options.legal_weight
+        with weights.gathered():
+            self._rehearsal = Rehearsal(weights.policy) if options.text_weight else None
         self._whitening: dict[int, Map] = {}
-        self._optimiser = torch.optim.AdamW(
-            weights.tensors, betas=(options.beta1, options.beta2), weight_decay=0, fused=True
-        )
+        self._optimiser = _optimiser(weights, options)
 
     def start_whitened(self, maps: dict[int, Map]) -> None:
         """Begin from the weights as they are now, and train them through these maps."""
@@ -53,6 +59,8 @@ class Updater:
         self._rescorer.temperature = heat * self.weights.policy.settings.temperature
         segments = _segments([loss for part in parts for loss in part])
         for reference in () if is_warm_start else self._references:
+            if not (reference.is_in_loss or self._options.is_checkpoint(step)):
+                continue
             wanted = segments
             if reference.name == self._objective.consulted_reference:
                 wanted = [s for s in segments if reference.name not in s.references]
@@ -64,9 +72,11 @@ class Updater:
                 for segment, log_p in self._rescorer.log_probabilities(unknown).items():
                     segment.sampled_from = log_p
         metrics = []
+        numbers = count(step * len(rates) * len(parts))
         for rate in rates:
-            totals = _add_totals([self._update(part, rate, len(parts)) for part in parts])
-            metrics.append({name: total / count for name, (total, count) in totals.items()})
+            each = [self._update(part, rate, len(parts), next(numbers)) for part in parts]
+            totals = _add_totals(each)
+            metrics.append({name: total / size for name, (total, size) in totals.items()})
         for reference in self._references:
             reference.after_updates(is_warm_start, step)
         return metrics
@@ -94,16 +104,21 @@ class Updater:
     def close(self) -> None:
         """It has no process to stop."""
 
-    def _update(self, part: Minibatch, learning_rate: float, parts: int) -> Totals:
-        """`parts` is how many minibatches share the step's loss."""
+    def _update(self, part: Minibatch, learning_rate: float, parts: int, number: int) -> Totals:
+        """`parts` is how many minibatches share the step's loss. `number` tells updates apart."""
         with self.weights.gathered():
             by_segment, observed = self._losses_by_segment(part), []
             for scored in self._score(list(by_segment)):
                 observed += [self._observe(segment, *found) for segment, found in scored.items()]
                 terms = [loss.compute(scored[s][0]) for s in scored for loss in by_segment[s]]
                 total = parts * torch.stack(terms).sum()
-                total.backward()
                 observed.append({"loss": (total.item(), 0)})
+                if strength := self._options.centring:
+                    log_p = {segment: scores.log_p for segment, (scores, _) in scored.items()}
+                    total = total + centring_term(total, log_p, strength)
+                total.backward()
+            if self._rehearsal and (drift := self._rehearsal.loss(number)) is not None:
+                (self._options.text_weight / self._options.learners * drift).backward()
             self.weights.sum_gradients()
         totals = _add_totals(self.weights.from_all_learners(_add_totals(observed)))
         norm = self._step(learning_rate, totals["loss"][0])
@@ -149,13 +164,15 @@ class Updater:
         """A micro-batch at a time: each segment's scores, and its KLs by their metrics' names."""
         for scored in self._rescorer.score(segments):
             found = {}
-            for segment, (log_p, entropy) in scored.items():
+            for segment, (log_p, entropy, log_legal) in scored.items():
                 segment.sampled_from = segment.sampled_from or log_p.tolist()
                 penalty, kls = log_p.new_zeros(()), {}
                 for reference in self._references:
                     if known := segment.references.get(reference.name):
-                        kls[reference.metric] = kl = segment.kl(log_p, log_p.new_tensor(known))
+                        kls[reference.metric] = kl = reference.kl(segment, log_p, known)
                         penalty = penalty + reference.weight * kl if reference.weight else penalty
+                if log_legal is not None:
+                    penalty = penalty + self._legal_weight * _illegal_text_loss(log_p, log_legal)
                 found[segment] = Scores(log_p, entropy, penalty), kls
             yield found
 
@@ -170,12 +187,28 @@ class Updater:
         return {name: (total, visits) for name, total in sums.items()}
 
 
+def _illegal_text_loss(log_p: Tensor, log_legal: Tensor) -> Tensor:
+    """Minus the log-probability of writing a legal move unaided.
+
+    Alone, that would raise the likeliest move most, until no other was played. So what the legal
+    moves still lack is shared among them evenly.
+    """
+    return -log_legal + log_legal.detach().expm1() * log_p.mean()
+
+
+def _optimiser(weights: TrainedWeights, options: LearnerOptions) -> torch.optim.Optimizer:
+    if options.optimiser == "muon":
+        return Muon(weights, options.beta1)
+    betas = options.beta1, options.beta2
+    return torch.optim.AdamW(weights.tensors, betas=betas, weight_decay=0, fused=True)
+
+
 def _add_totals(parts: Sequence[Totals]) -> Totals:
     added: Totals = {}
     for totals in parts:
-        for name, (total, count) in totals.items():
-            total_before, count_before = added.get(name, (0.0, 0.0))
-            added[name] = total_before + total, count_before + count
+        for name, (total, size) in totals.items():
+            total_before, size_before = added.get(name, (0.0, 0.0))
+            added[name] = total_before + total, size_before + size
     return added
 
 

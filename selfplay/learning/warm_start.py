@@ -52,11 +52,12 @@ def imitate(learner: Learner, examples: list[Example], options: WarmStartOptions
     rng, rate = Random(options.seed), options.warm_start_rate or learner.options.learning_rate
     # The policy gradient with every advantage at 1 is the likelihood's.
     likelihood = Reinforce(average_over="tokens")
-    for _ in range(options.warm_start_updates if examples else 0):
+    for update in range(options.warm_start_updates if examples else 0):
+        learner.policy.use(learner.policy.options.wording(update + 1))
         drawn = rng.choices(examples, k=options.warm_start_turns)
         segments = [segment for each in drawn for segment in as_segments(learner.policy, each)]
         losses = likelihood.losses_on(segments, 0.0)
-        learner.updates([losses], [rate], is_warm_start=True)
+        learner.updates([losses], [rate], is_warm_start=True, step=update)
 
 
 def whiten(learner: Learner, survey: list[Match]) -> None:

@@ -9,7 +9,6 @@ With W for that symmetric map, the down matrix is `A W` and the optimiser trains
 product is ever stored, so the model and its checkpoints are an ordinary adapter's.
 """
 
-import logging
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +18,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from games import InputError
 from selfplay.learning.policy import Policy
 
 _MOST_INPUTS = 8192
@@ -28,8 +28,6 @@ _LARGEST_USUAL_GAIN = 1
 """On the inputs that it was whitened for, a down matrix gives far less than it takes."""
 _ROUNDING = 1e-13
 """A direction with less than this share of the energy holds only rounding errors."""
-
-_log = logging.getLogger("selfplay")
 
 Map = dict[str, Tensor]
 """W as its `directions`, and the `factors` that it stretches them by."""
@@ -61,10 +59,10 @@ def whiten_adapters(policy: Policy, run_model: Callable[[], object]) -> dict[int
             weights[at].copy_(whiten(weights[at], maps[at]))
         gains.append(((rows.float() @ weights[at].T).norm() / rows.float().norm()).item())
     if max(gains, default=0) > _LARGEST_USUAL_GAIN:
-        _log.warning(
-            "Warning: this adapter was whitened for other prompts and magnifies these, so "
-            "training may never recover. Start from its base model instead, and name "
-            "every game with --game."
+        raise InputError(
+            f"{policy.options.model} was whitened for other prompts and magnifies these, so "
+            "training would never recover. Start from its base model, and name every game with "
+            "--game."
         )
     policy.weights_changed()
     return maps

@@ -1,10 +1,10 @@
 """A step's experience: its trajectories, and their turns gathered into segments."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from arena.records import Turn
+from arena.records import Turn, digest
 from selfplay.estimators.advantages import ByTurn
 from selfplay.estimators.trajectories import Batch, Trajectory
 from selfplay.objectives.segments import Segment, segments_for
@@ -57,10 +57,12 @@ class Experience:
         scales: Mapping[str, float] | None = None,
         adapter_per_role: bool = False,
         stale: bool = False,
+        situation: Callable[[Trajectory, int], object] | None = None,
     ) -> None:
         """`scales` has a factor for each game's advantages.
 
         `stale` says that the weights will have changed by the time some segments are scored.
+        `situation` says what a seat knew at one of its turns, where the prompts' wording varies.
         """
         self.trajectories = trajectories
         self.progress = progress
@@ -73,9 +75,12 @@ class Experience:
         for played, by_turn in zip(trajectories, advantages, strict=True):
             scale = self.scale(played.game)
             turns = zip(played.turns, by_turn, played.turn_weights, strict=True)
-            for turn, advantage, weight in turns:
+            for number, (turn, advantage, weight) in enumerate(turns):
                 if (key := self._key(played, turn)) not in self._segments:
                     self._segments[key] = segments_for(turn, key[0], stale)
+                    known = situation(played, number) if situation else turn.prompt
+                    for segment in self._segments[key]:
+                        segment.situation = digest(key[0], known)
                 for segment in self._segments[key]:
                     segment.add(turn, advantage, scale, weight)
         self.segments = [segment for own in self._segments.values() for segment in own]

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from arena.records import digest
 from selfplay.objectives.experience import Experience
 from selfplay.objectives.objective import Loss, ObjectiveWithEntropy
 from selfplay.objectives.segments import Scores, Segment
@@ -27,7 +26,7 @@ class Mirror(ObjectiveWithEntropy):
     damps the circling, and regression still moves a policy that has saturated. What the model
     did not fit of the last target is carried over, so that a weak but steady signal adds up.
 
-    Its state has the values and the target of each prompt of the last step.
+    Its state has the values and the target of each situation of the last step.
     """
 
     needs_every_move = True
@@ -41,7 +40,7 @@ class Mirror(ObjectiveWithEntropy):
         previous, losses = dict(self.state), []
         self.state.clear()
         for segment in segments:
-            key = digest(segment.adapter, segment.prompt)
+            key = segment.situation
             values, target = self._step(segment, previous.get(key), entropy_weight)
             self.state[key] = values.tolist(), target.tolist()
             losses.append(Loss([segment], partial(_regression, target, len(segments))))

@@ -60,6 +60,7 @@ class ObjectiveWithEntropy(Objective):
 
     entropy_start: float = Field(0.0, ge=0)
     entropy_end: float = Field(0.0, ge=0)
+    entropy_hold: float = Field(0.0, ge=0, lt=1)
 
     @model_validator(mode="after")
     def _has_both_ends(self) -> ObjectiveWithEntropy:
@@ -68,6 +69,7 @@ class ObjectiveWithEntropy(Objective):
         return self
 
     def entropy_weight(self, progress: float) -> float:
+        progress = max(0.0, progress - self.entropy_hold) / (1 - self.entropy_hold)
         return self.entropy_start ** (1 - progress) * self.entropy_end**progress
 
 

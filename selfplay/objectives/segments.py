@@ -29,7 +29,7 @@ class Scores:
     entropy: Tensor
     """Of one turn: over the moves, or summed over a reply's tokens."""
     penalty: Tensor
-    """One turn's KL from each reference, such as the anchor, times that reference's weight."""
+    """One turn's KL from each reference, times its weight; and the loss for illegal text."""
 
 
 @dataclass(eq=False)
@@ -46,6 +46,8 @@ class Segment(ABC):
     """The move, if all of the segment's turns played the same one."""
     thought: tuple[int, ...] = ()
     """The tokens that were written between the prompt and a choice."""
+    situation: str = ""
+    """A name for what its turns knew, which is the same under every wording."""
     visits: list[float] = field(init=False)
     gains: list[float] = field(init=False)
     """The sum of the positive advantages, and in `setbacks` of the negative ones."""

@@ -35,10 +35,10 @@ class PolicyMatches:
             self._agents = [enter(policy, name), *temporary]
         elif agent_pool.placement.uses_workers:
             self._agents = [AgentSpec(name, "policy", PolicyCopy.of(policy)), *temporary]
-            self._updates[name] = policy.flat_weights(), expected
+            self._updates[name] = policy.flat_weights(), policy.wording, expected
         else:
             self._agents = [enter(policy, name), *temporary]
-            policy.prepare(expected)
+            policy.prepare(expected, to_learn=True)
 
     def play(self, fixtures: Sequence[Fixture] | None = None) -> list[Match]:
         """Its own fixtures; or others, with the same agents and weights."""

@@ -1,7 +1,7 @@
 """Plays each step's matches: the fixtures that the sampler makes of fresh deals."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -9,11 +9,13 @@ from random import Random
 from typing import TYPE_CHECKING, Any
 
 from agents.local.settings import LocalModel
+from agents.prompts.wordings import Wording
 from agents.registry import AgentSpec
 from arena.jobs.agent_pool import AgentPool
 from arena.jobs.entrants import enter
 from arena.records import Match, digest
 from arena.store import Run
+from games import Stopped
 from selfplay.estimators.trajectories import POLICY
 from selfplay.learning import checkpoints
 from selfplay.learning.policy import Expected, Policy
@@ -28,7 +30,8 @@ from selfplay.rollouts.step_size import StepSize
 if TYPE_CHECKING:
     from selfplay.rollouts.vllm.publishing import Publisher
 
-_FREQUENT = 8
+_MOST_VOID = 0.02
+_FREQUENT = 2
 """A question that came up so often in one step is scored ahead of the next."""
 
 
@@ -42,7 +45,9 @@ class Rollouts:
         deals: Deals,
         size: StepSize,
         agent_pool: AgentPool,
+        wording: Callable[[int], Wording | None],
     ) -> None:
+        self._wording = wording
         self._options, self._sampler, self._deals = options, sampler, deals
         self._size, self._agent_pool = size, agent_pool
         self._play_ahead = PlayAhead(options)
@@ -57,6 +62,8 @@ class Rollouts:
         """
         plan = partial(self._plan, policy, run, publisher)
         matches, staleness = self._play_ahead.matches(step, plan)
+        policy.use(self._wording(step))  # Later steps may have begun under theirs.
+        _check_few_are_void(matches, step)
         self._size.observe(matches)
         self._frequent = self._frequent_questions(matches)
         return matches, staleness
@@ -75,6 +82,7 @@ class Rollouts:
     def _plan(self, policy: Policy, run: Run, publisher: "Publisher | None", step: int) -> Playing:
         options, rng = self._options, Random(digest(self._options.seed, "rollouts", step))
         served, past = ExitStack(), []
+        policy.use(self._wording(step))
         if POOL in options.opponents:
             past_step = self._past_step(run, rng)
             name, folder = checkpoints.name(past_step), checkpoints.folder(run.folder, past_step)
@@ -116,6 +124,17 @@ class Rollouts:
             if match.returns and match.seats[turn.seat] == POLICY
         )
         return [question for question, times in asked.items() if times >= _FREQUENT]
+
+
+def _check_few_are_void(matches: Sequence[Match], step: int) -> None:
+    """What is left would be the short matches, or the other games, and would teach just those."""
+    for game, played in Counter(match.game for match in matches).items():
+        void = [match for match in matches if match.game == game and match.outcome == "void"]
+        if len(void) > _MOST_VOID * played:
+            raise Stopped(
+                f"in step {step}, {len(void):,} of {played:,} matches of {game} are void, and the "
+                f"rest would be no fair sample to learn from. The first: {void[0].reason}"
+            )
 
 
 def _local_checkpoint(policy: Policy, folder: Path) -> LocalModel:

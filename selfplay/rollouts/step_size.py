@@ -11,6 +11,7 @@ from typing import Any
 from arena.records import Match, digest
 from selfplay.estimators.trajectories import policy_turns
 from selfplay.rollouts.options import RolloutOptions
+from selfplay.rollouts.survey import distinct_prompts
 
 _NEW_PROMPT_COST = 8
 """Reading a prompt for the first time takes about as long as learning from this many."""
@@ -24,8 +25,16 @@ class StepSize:
     going by the last step.
     """
 
-    def __init__(self, options: RolloutOptions, survey: Sequence[Match]) -> None:
+    def __init__(
+        self, options: RolloutOptions, survey: Sequence[Match], reworded: bool = False
+    ) -> None:
+        """If prompts are `reworded` at each step, none is cheaper for having been met before."""
         self._options = options
+        known, most = distinct_prompts(survey), options.prompts_per_step
+        is_small = not most or known <= most
+        self._new_prompt_cost = 0 if reworded and is_small else _NEW_PROMPT_COST
+        self.prompts = known if is_small else (most or 0) // (1 + _NEW_PROMPT_COST)
+        """About how many distinct prompts a step will have."""
         self._matches = float(len(survey) if options.prompts_per_step else options.matches_per_step)
         self._met: set[str] = set()
         self._turns_owed = 0
@@ -67,7 +76,7 @@ class StepSize:
         ]
         prompts = {turn[:3] for turn in asked}
         texts = {digest(*turn) for turn in set(asked)}  # Each distinct reply counts as a prompt.
-        cost = len(texts) + _NEW_PROMPT_COST * len(texts - self._met)
+        cost = len(texts) + self._new_prompt_cost * len(texts - self._met)
         self._met |= texts
         return min(
             wanted / max(1, cost),

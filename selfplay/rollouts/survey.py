@@ -34,6 +34,19 @@ def random_matches(options: RolloutOptions) -> list[Match]:
     return found
 
 
+def distinct_prompts(matches: Sequence[Match]) -> int:
+    return len({(m.game, t.observation, t.legal_moves) for m in matches for t in m.turns})
+
+
+def affordable_share(options: RolloutOptions) -> float:
+    """The share of the steps that `prompts_per_run` pays for. It is the same for every seed."""
+    if not options.prompts_per_run:
+        return 1.0
+    prompts = distinct_prompts(random_matches(options.model_copy(update={"seed": 0})))
+    each_step = max(1, min(prompts, options.prompts_per_step or prompts))
+    return min(1.0, options.prompts_per_run / (each_step * options.steps))
+
+
 def return_deviation(game: GameInfo, matches: Sequence[Match]) -> float:
     """The deviation of a game's returns from their role's mean.
 

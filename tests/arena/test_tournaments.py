@@ -264,7 +264,7 @@ def test_pgn_replays_in_a_fresh_game(tmp_path):
     ("code", "unwanted"),
     [
         ("import arena.cli, selfplay.cli", {"numpy", "pydantic", "pyspiel", "scipy"}),
-        ("import arena; arena.play('kuhn_poker', ['nash', 'random'])", {"openai"}),
+        ("import arena; arena.play('kuhn_poker', ['nash', 'random'])", {"httpx2"}),
     ],
 )
 def test_heavy_libraries_load_only_when_needed(code, unwanted):

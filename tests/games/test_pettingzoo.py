@@ -296,6 +296,6 @@ def test_the_long_games_moves_are_read_back(game):
 
 def test_rae_trains_on_a_classic_game(tiny_model, tmp_path):
     job = {"steps": 2, "matches_per_step": 8, "evaluation_deals": 2, "model": tiny_model}
-    selfplay.train("rae", tmp_path, games=f"{PZ}tictactoe_v3", **job)
+    selfplay.train("rae_table", tmp_path, games=f"{PZ}tictactoe_v3", **job)
     assert {match["outcome"] for match in export(tmp_path)} == {"finished"}
     assert arena.play(f"{PZ}tictactoe_v3", [f"hf:{tmp_path}", "random"]).outcome == "finished"

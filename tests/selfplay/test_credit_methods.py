@@ -121,7 +121,7 @@ def test_a_shared_turn_counts_once_and_its_continuations_share_its_weight(trees)
 @given(st.sampled_from(["random", "late", "entropy"]), st.integers(1, 3), st.integers(0, 99))
 def test_the_endings_of_a_tree_weigh_as_one_match(kind, rounds, seed):
     keys = {"games": "leduc_poker", "sampler": f"{kind}_branches", "branch_rounds": rounds}
-    recipe = load_recipe("rae", keys | {"seed": seed, "group_size": 2, "branches": 2})
+    recipe = load_recipe("rae_table", keys | {"seed": seed, "group_size": 2, "branches": 2})
     sampler, deals = recipe.options(recipe.sampler_class()), Deals(recipe, 0)
     bot = Bot(lambda d: sample(dict.fromkeys(d.legal_moves, 1 / len(d.legal_moves)), d.rng))
     sampling = StepSampling(sampler, deals, deals.plan(1), 4, Random(seed))
@@ -289,7 +289,7 @@ def test_seeupo_fits_last_turns_first_and_weights_earlier_ones_by_their_new_rati
 
 
 def test_steps_make_up_for_the_turns_that_branches_add():
-    recipe = load_recipe("rae", {"games": "kuhn_poker", "turns_per_step": 100})
+    recipe = load_recipe("rae_table", {"games": "kuhn_poker", "turns_per_step": 100})
     match, played = play(hand(), "bet", "call"), 0
     size = StepSize(recipe, [match])
     for _ in range(20):
@@ -320,7 +320,7 @@ def test_steps_make_up_for_the_turns_that_branches_add():
 )
 def test_methods_that_do_not_fit_together_say_why(keys, reason):
     with pytest.raises(InputError, match=reason):
-        load_recipe("rae", {"games": "kuhn_poker"} | keys)
+        load_recipe("rae_table", {"games": "kuhn_poker"} | keys)
 
 
 def test_joined_samplers_all_act():

@@ -34,9 +34,9 @@ def trained(folder):
 def test_methods_compose_and_a_stopped_run_ends_like_an_unbroken_one(tiny_model, tmp_path, keys):
     job = QUICK | keys | {"model": tiny_model}
     with pytest.raises(KeyboardInterrupt):
-        selfplay.train("rae", tmp_path / "stopped", progress=stop_at(2), **job)
+        selfplay.train("rae_table", tmp_path / "stopped", progress=stop_at(2), **job)
     for name in ("stopped", "unbroken"):
-        selfplay.train("rae", tmp_path / name, **job)
+        selfplay.train("rae_table", tmp_path / name, **job)
     start = tmp_path / "stopped/checkpoints/step-0/adapter_model.safetensors"
     ends = {(tmp_path / name / WEIGHTS).read_bytes() for name in ("stopped", "unbroken")}
     assert len(ends) == 1
@@ -51,7 +51,7 @@ def test_methods_compose_and_a_stopped_run_ends_like_an_unbroken_one(tiny_model,
 
 def test_a_stored_match_comes_with_its_branches(tiny_model, tmp_path):
     job = QUICK | {"model": tiny_model, "steps": 1, "stored_matches": 2, "estimator": "branpo"}
-    selfplay.train("rae", tmp_path, **job)
+    selfplay.train("rae_table", tmp_path, **job)
     matches = {match.id: match for match in trained(tmp_path)}
     branches = [match for match in matches.values() if match.branching]
     assert len(matches) - len(branches) == 2 <= len(branches)
@@ -71,7 +71,7 @@ def test_the_hidden_state_reaches_no_prompt_of_the_policy(tiny_model, tmp_path, 
     job |= {"matches_per_step": 96, "stored_matches": 96}
     prompts = {}
     for name, keys in (("plain", {}), ("told", {"estimator": "sweet_rl", "belief_reward": 1})):
-        selfplay.train("rae", tmp_path / name, **job | keys)
+        selfplay.train("rae_table", tmp_path / name, **job | keys)
         prompts[name] = {
             (t.observation, t.prompt) for m in trained(tmp_path / name) for t in m.turns
         }

@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 import agents
 import selfplay
 from agents.local.loading import load_model
+from agents.local.packing import Continuation
 from agents.local.settings import LocalModel
 from games import InputError
 from selfplay.learning.options import PolicyOptions
@@ -190,3 +191,14 @@ def test_a_value_head_beside_a_model_does_no_harm(tiny_model, tmp_path):
     file = shutil.copytree(tiny_model, tmp_path / "model") / "model.safetensors"
     rewrite(file, lambda saved: saved | {"v_head.weight": torch.ones(3)})
     assert_same(played(file.parent), played(tiny_model))
+
+
+def test_training_reaches_an_adapter_on_the_head(base, tmp_path):
+    folder = adapter(tmp_path, base, target_modules=["q_proj", "lm_head"])
+    model = Policy(PolicyOptions(model=str(folder), mode="reply")).model
+    (scores,) = model.scorer.score_replies([Continuation((5, 6), (7,))], 1.0, False)
+    ((log_p, _),) = scores.values()
+    plain = model.network(IDS[:, :2]).logits[0, -1].log_softmax(0)[7]
+    weights = [weight for weight in model.network.parameters() if weight.requires_grad]
+    found, expected = (torch.autograd.grad(each.sum(), weights) for each in (log_p, plain))
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-3)

@@ -49,5 +49,5 @@ def test_choose_mode_plays_named_moves_and_is_refused_where_text_is_needed(tiny_
     result = cli("play", "word_clues", f"hf:{tiny_model}", "random")
     assert (result.exit_code, "use mode=reply" in result.stderr) == (2, True)
     with pytest.raises(InputError, match="use mode=reply"):
-        selfplay.train("rae", tmp_path / "run", model=tiny_model, games=["word_clues"])
+        selfplay.train("rae_table", tmp_path / "run", model=tiny_model, games=["word_clues"])
     assert not (tmp_path / "run").exists()

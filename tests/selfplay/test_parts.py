@@ -55,9 +55,9 @@ def test_own_parts_compose_with_the_built_in_ones_and_resume(tiny_model, tmp_pat
     job |= {"games": ["tiny_hanabi", "tic_tac_toe"], "opponents": ["self", "random"]}
     job |= {"prompts_per_step": 10_000, "matches_per_step": 32}
     with pytest.raises(KeyboardInterrupt):
-        selfplay.train("rae", tmp_path / "stopped", progress=stop_at(3), **job)
+        selfplay.train("rae_table", tmp_path / "stopped", progress=stop_at(3), **job)
     for name in ("stopped", "unbroken"):
-        assert selfplay.train("rae", tmp_path / name, **job)["anchor kl"] > 0
+        assert selfplay.train("rae_table", tmp_path / name, **job)["anchor kl"] > 0
     assert (tmp_path / "stopped" / WEIGHTS).read_bytes() == (
         tmp_path / "unbroken" / WEIGHTS
     ).read_bytes()

@@ -163,7 +163,7 @@ def test_offline_pairs_improve_a_model_that_never_plays(tiny_model, tmp_path):
     job = {**QUICK, "model": tiny_model, "objective": "dpo", "offline": stored, "weigh_pairs": True}
     job |= {"steps": 12, "checkpoint_every": 12, "matches_per_step": 200, "turns_per_step": 300}
     job |= {"games": "kuhn_poker", "learning_rate": 0.01, "entropy_start": 0, "entropy_end": 0}
-    selfplay.train("rae", tmp_path / "run", **job)
+    selfplay.train("rae_table", tmp_path / "run", **job)
     with arena.open_run(tmp_path / "run") as run:
         metrics = run.metrics()
         assert all(POLICY not in match.seats for match in run.matches())

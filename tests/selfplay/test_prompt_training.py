@@ -152,7 +152,7 @@ def test_a_checkpoint_remembers_how_its_thoughts_were_drawn(tiny_model, tmp_path
 def test_a_stopped_run_in_reason_mode_ends_like_an_unbroken_one(tiny_model, tmp_path, monkeypatch):
     def train(run):
         keys = {"games": "kuhn_poker", "mode": "reason", "steps": 2, "checkpoint_every": 1}
-        selfplay.train("rae", tmp_path / run, model=tiny_model, **keys, **SMALL)
+        selfplay.train("rae_table", tmp_path / run, model=tiny_model, **keys, **SMALL)
         return (tmp_path / run / "final/adapter_model.safetensors").read_bytes()
 
     def interrupt(folder, step, *rest):

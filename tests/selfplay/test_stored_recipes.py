@@ -11,6 +11,7 @@ from arena.store import RunWriter
 from games import InputError
 from selfplay.recipe_files import load_recipe, recipes
 from selfplay.stored_recipe import stored_recipe
+from selfplay.upgrade import upgraded
 from tests.released_runs import TRAININGS
 from tests.support import KUHN, ROOT, cli
 
@@ -27,7 +28,7 @@ def store(recipe, **changed):
 
 def test_every_shipped_recipe_comes_back_whole_and_only_its_model_needs_trust():
     for name in recipes():
-        recipe = load_recipe(name, {"games": "kuhn_poker"} if name == "rae" else {})
+        recipe = load_recipe(name, {"games": "kuhn_poker"} if name.startswith("rae") else {})
         store(recipe, workers=4, ray_address="elsewhere")
         trust = [] if "SmolLM2" in recipe.model else ["model"]
         assert stored_recipe("run", {}, trust) == recipe
@@ -38,7 +39,7 @@ def test_a_released_run_gives_its_recipe(name):
     shutil.copytree(ROOT / "tests/stored/format-1" / name, "run")
     recipe = stored_recipe("run", {"steps": 9}, "model")
     with RunWriter("run") as run:
-        run.check_same_settings(recipe.identity() | {"steps": 6}, type(recipe))
+        run.check_same_settings(recipe.identity() | {"steps": 6}, upgraded({}))
     assert (recipe.steps, recipe.objective) == (9, TRAININGS[name]["objective"])
 
 

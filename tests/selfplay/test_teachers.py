@@ -212,7 +212,9 @@ def test_distilling_nash_learns_and_is_never_reported_as_self_play(tiny_model, t
     keys |= {"checkpoint_every": 30, "matches_per_step": 64, "prompts_per_step": 50}
     sets = flags("set", *(f"{key}={value}" for key, value in keys.items()), "learning_rate=0.01")
     out = tmp_path / "taught"
-    result = cli("train", "rae", "--game", "kuhn_poker", *sets, "--out", out, command="selfplay")
+    result = cli(
+        "train", "rae_table", "--game", "kuhn_poker", *sets, "--out", out, command="selfplay"
+    )
     assert "Not self-play: this run was taught by the solver nash." in result.stdout
     with arena.open_run(out) as run:
         before, after = run.metrics()["exploitability"].values()

@@ -289,7 +289,7 @@ def test_an_absent_server_is_named(train):
 )
 def test_settings_that_cannot_work_say_what_to_set(assignments, message, tmp_path):
     settings = [part for assignment in assignments for part in ("--set", assignment)]
-    arguments = "train", "rae", "--game", "kuhn_poker", "--out", tmp_path / "run", *settings
+    arguments = "train", "rae_table", "--game", "kuhn_poker", "--out", tmp_path / "run", *settings
     result = cli(*arguments, command="selfplay")
     assert result.exit_code == 2
     assert message in " ".join(result.output.split())

@@ -11,8 +11,8 @@ from typing import Any, cast
 from uuid import uuid4
 
 from agents import ServerFault
-from agents.local.options import adapter_name
 from agents.local.replying import ReplyingAgent
+from agents.local.settings import LocalModel
 from arena.engine.async_agents import wait_for
 from arena.records import digest
 from games import InputError, Stopped
@@ -44,7 +44,6 @@ class Publisher:
         self._policy, self._folder = policy, run.resolve() / _FOLDER
         self._prefix = f"selfplay-{digest(str(self._folder))}-"
         self._roles: Sequence[str | None] = policy.settings.roles or (None,)
-        self._local = cast(ReplyingAgent, policy.member(self._roles[0]))
         self.takes_adapters = bool(policy.options.lora_rank)
         self._servers: list[Server]
         if self.takes_adapters:
@@ -94,12 +93,13 @@ class Publisher:
     def _agent(
         self, name: str, folder: Path, probes: Mapping[str | None, Probe]
     ) -> closing[ServedAgent]:
-        weights = {}
+        weights, adapters = {}, LocalModel.of_checkpoint(folder).adapters
         for number, role in enumerate(self._roles):
-            own_folder = folder if role is None else folder / adapter_name(number)
+            own_folder = adapters[number] if adapters else folder
             weights[role] = Weights(f"{name}-{number}", own_folder, probes.get(role))
         release = partial(self._release, name)
-        return closing(ServedAgent(weights, self._local, self._servers, release))
+        local = cast(ReplyingAgent, self._policy.member(self._roles[0]))
+        return closing(ServedAgent(weights, local, self._servers, release))
 
     def _release(self, name: str) -> None:
         # A server that fails now has lost the weights anyway, or gives them up in `close`.
