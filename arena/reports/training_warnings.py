@@ -4,11 +4,15 @@ from collections.abc import Iterator, Mapping
 
 GAP = "log-probability gap"
 _COLLAPSED_ENTROPY, _MOSTLY_INVALID, _LARGE_GAP = 0.02, 0.9, 0.05
+_COLLAPSED_STEPS = 5
+"""Early play swings, and is sure of one move for a step or two."""
 
 
-def problems(metrics: Mapping[str, float]) -> Iterator[str]:
-    """Each problem in words that follow "at step N"."""
-    if metrics.get("entropy", 1) < _COLLAPSED_ENTROPY:
+def problems(by_step: Mapping[int, Mapping[str, float]], step: int) -> Iterator[str]:
+    """Each problem of a step, in words that follow "at step N"."""
+    metrics, lately = by_step[step], range(max(1, step - _COLLAPSED_STEPS + 1), step + 1)
+    entropies = [by_step.get(each, {}).get("entropy", 1) for each in lately]
+    if max(entropies, default=1) < _COLLAPSED_ENTROPY:
         yield (
             "the policy has collapsed: it nearly always gives the same answer. Unless that is "
             "the best play, raise entropy_start or kl_weight, or lower learning_rate."

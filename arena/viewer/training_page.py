@@ -118,8 +118,8 @@ def _warnings(metrics: Metrics, run: str) -> Iterator[Node]:
         for step, value in curve.items():
             by_step[step][name] = value
     steps = defaultdict(list)
-    for step, values in by_step.items():
-        for problem in problems(values):
+    for step in by_step:
+        for problem in problems(by_step, step):
             steps[problem].append(step)
     for problem, when in steps.items():
         latest = f" This last held at step {max(when)}." * (len(when) > 1)

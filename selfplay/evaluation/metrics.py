@@ -88,13 +88,15 @@ class MetricLog:
         self._run = run
         self._board = SummaryWriter(run.folder / "tensorboard", purge_step=first_step)
         self._warned: set[str] = set()
+        self._by_step: dict[int, dict[str, float]] = {}
 
     def record(self, step: int, metrics: dict[str, float]) -> None:
         self._run.add_metrics(step, metrics)
         for name, value in metrics.items():
             self._board.add_scalar(name, value, step)
         self._board.flush()
-        for problem in problems(metrics):
+        self._by_step[step] = metrics
+        for problem in problems(self._by_step, step):
             self._warn(step, problem)
 
     def close(self) -> None:

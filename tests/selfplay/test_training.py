@@ -13,6 +13,7 @@ import agents
 import arena
 import games
 import selfplay
+from arena.reports.training_warnings import problems
 from selfplay.estimators.trajectories import trajectories
 from selfplay.objectives.mirror import Mirror
 from tests.agents.test_local_models import DEVICES
@@ -226,6 +227,12 @@ def test_a_collapsing_policy_gets_a_warning(tiny_model, tmp_path, caplog):
         **{**QUICK, "model": tiny_model, "steps": 15, "learning_rate": 0.02, **greedy},
     )
     assert caplog.text.count("collapsed") == 1
+
+
+def test_a_passing_swing_is_no_collapse():
+    entropies = dict(enumerate([0.5, 0.01, 0.01, 0.4, *[0.01] * 5], start=1))
+    by_step = {step: {"entropy": entropy} for step, entropy in entropies.items()}
+    assert [step for step in by_step if list(problems(by_step, step))] == [9]
 
 
 @pytest.mark.parametrize(
