@@ -18,16 +18,14 @@ from games.errors import unknown
 from games.specs import Options, validate
 from selfplay.parts import Mix
 from selfplay.recipe import Recipe, make_recipe
-from selfplay.rollouts.options import RolloutOptions
-from selfplay.rollouts.survey import affordable_share
+from selfplay.rollouts.survey import size_of
 from selfplay.upgrade import former_readings, upgraded
 
 _SHIPPED = Path(__file__).parent / "recipes"
 _DEFAULTS = "rae"
 """The recipe that a file extends unless it says otherwise."""
-_KIND = "kind"
-"""What a `when` table may ask about beside the keys: the kind of all of the games."""
-_LENGTHS = {"steps", "checkpoint_every"}
+_FACTS = ("kind", "size")
+"""What a `when` table may ask about the games, beside the keys."""
 _log = logging.getLogger("selfplay")
 
 
@@ -102,13 +100,16 @@ def _keys(
     if "games" not in plain:
         raise InputError(f"{where} names no game; give one with --game, or as the key `games`")
     keys = dict(overrides)
-    played = [games.info(spec) for spec in validate(_Games, {"games": plain["games"]}, where).games]
+    mix = validate(_Games, {"games": plain["games"]}, where).games
+    played = [games.info(spec) for spec in mix]
     if "mode" not in plain and any(turn.talk for game in played for turn in sample_turns(game)):
         keys["mode"] = "reason"  # A model that only chooses would be mute.
     kinds = {game.kind for game in played}
-    kind = {_KIND: kinds.pop() if len(kinds) == 1 else None}
+    facts: dict[str, Any] = {"kind": kinds.pop() if len(kinds) == 1 else None}
+    if any("size" in layer.get("when", ()) for layer in layers):
+        facts["size"] = size_of(mix)
     for at, layer in enumerate(layers):
-        values = ChainMap(kind, keys, *map(dict, layers[at:]))
+        values = ChainMap(facts, keys, *map(dict, layers[at:]))
         own = _with_conditional_keys(layer, values, where, fixed=keys)
         if "warm_start" in keys:  # A teacher from a `when` table only stands in for that run.
             own["warm_start_agent"] = layer.get("warm_start_agent")
@@ -116,19 +117,8 @@ def _keys(
             # Each of these holds the run to one prompt.
             own.pop("wordings", None)
             own.pop("unseen_wordings", None)
-        if layer is layers[-1] and (own | keys).get("prompts_per_run") and _LENGTHS - keys.keys():
-            own |= _affordable_lengths(own | {k: keys[k] for k in keys.keys() - _LENGTHS}, where)
         keys = own | keys
     return keys | {"description": ChainMap(dict(overrides), dict(layers[0])).get("description", "")}
-
-
-def _affordable_lengths(keys: Mapping[str, Any], where: str) -> dict[str, int]:
-    """A game with many prompts has long steps, so it gets fewer, with as many checkpoints."""
-    own = {key: keys[key] for key in RolloutOptions.model_fields if key in keys}
-    options = validate(RolloutOptions, own, where)
-    every = max(1, round(affordable_share(options) * options.checkpoint_every))
-    steps = max(1, options.steps * every // options.checkpoint_every)
-    return {"steps": steps, "checkpoint_every": every}
 
 
 def _with_conditional_keys(
@@ -141,7 +131,7 @@ def _with_conditional_keys(
     keys = {key: value for key, value in written.items() if key not in ("when", "extends")}
     try:
         for key, tables in written.get("when", {}).items():
-            if key not in Recipe.model_fields and key != _KIND:
+            if key not in Recipe.model_fields and key not in _FACTS:
                 raise InputError(f"{where}: when: {unknown('option', key, Recipe.model_fields)}")
             given = values.get(key, getattr(Recipe.model_fields.get(key), "default", None))
             value = given if key in fixed else keys.get(key, given)

@@ -34,7 +34,7 @@ _RELEASED: dict[str, Any] = {
     "prompts_per_step": None, "turns_per_prompt": 256, "turns_per_step": None, "max_turns": 10000,
     "retry_steps": 0, "max_staleness": 0, "importance_cap": 2.0, "sampler": "fresh", "branches": 1,
     "branch_rounds": 1, "restart_share": 0.25, "stage_steps": 10, "stage_max_turns": [],
-    "prefix_run": None, "prefix_decay": 0.6, "prompts_per_run": None,
+    "prefix_run": None, "prefix_decay": 0.6,
 
     "reward": [], "format_reward": 0.0, "invalid_penalty": 0.0, "forfeit_returns": None,
     "length_penalty": 0.0, "free_tokens": 11, "penalty_tokens": 2037, "belief_reward": 0.0,

@@ -93,7 +93,8 @@ class PolicyOptions(PromptOptions):
             return None
         # A conversation keeps to one template.
         templates = templates if self.history == "none" else 1
-        return training_wording((step - 1) % self.wordings, self.seed, templates)
+        number = (step - 1) % math.ceil(self.wordings / templates)
+        return training_wording(number, self.seed, templates)
 
     @property
     def whitens(self) -> bool:

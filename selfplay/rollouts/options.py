@@ -43,7 +43,6 @@ class RolloutOptions(RunOptions):
     games: Mix
     matches_per_step: int = Field(1024, ge=1, le=1_000_000)
     prompts_per_step: int | None = Field(None, ge=1)
-    prompts_per_run: int | None = Field(None, ge=1)
     turns_per_prompt: Annotated[int, needs_key("prompts_per_step")] = Field(256, ge=1)
     turns_per_step: int | None = Field(None, ge=1)
     group_size: int = Field(1, ge=1)

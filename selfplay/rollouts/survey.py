@@ -1,7 +1,7 @@
 """Random play before training: how large a game's returns are, and what its prompts look like."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import games
 from agents import make
@@ -15,6 +15,7 @@ from selfplay.estimators.spreads import pooled
 from selfplay.rollouts.options import RolloutOptions
 
 _ENOUGH_TURNS, _MOST_MATCHES, _MATCHES_AT_ONCE = 4096, 1024, 16
+_MOST_IN_SMALL_GAMES = 100
 
 
 def random_matches(options: RolloutOptions) -> list[Match]:
@@ -38,13 +39,10 @@ def distinct_prompts(matches: Sequence[Match]) -> int:
     return len({(m.game, t.observation, t.legal_moves) for m in matches for t in m.turns})
 
 
-def affordable_share(options: RolloutOptions) -> float:
-    """The share of the steps that `prompts_per_run` pays for. It is the same for every seed."""
-    if not options.prompts_per_run:
-        return 1.0
-    prompts = distinct_prompts(random_matches(options.model_copy(update={"seed": 0})))
-    each_step = max(1, min(prompts, options.prompts_per_step or prompts))
-    return min(1.0, options.prompts_per_run / (each_step * options.steps))
+def size_of(mix: Mapping[str, float]) -> str:
+    """Whether some games are `small` or `large`, by the distinct prompts that random play meets."""
+    prompts = distinct_prompts(random_matches(RolloutOptions(games=dict(mix))))
+    return "large" if prompts > _MOST_IN_SMALL_GAMES else "small"
 
 
 def return_deviation(game: GameInfo, matches: Sequence[Match]) -> float:
