@@ -12,9 +12,11 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test lint bench gpu-check
 
 demo: .venv/installed
-	$(BIN)/selfplay train rae --game kuhn_poker --out $(DEMO)/rae
-	$(BIN)/arena tournament --game kuhn_poker --deals 2000 --out $(DEMO)/rated \
-		--agent trained=hf:$(DEMO)/rae --agent untrained=hf:$(MODEL) --agent random --agent nash
+	$(BIN)/selfplay train rae --game kuhn_poker --set steps=144 --out $(DEMO)/player
+	$(BIN)/arena tournament --game kuhn_poker --deals 2000 --out $(DEMO)/matches \
+		--agent trained=hf:$(DEMO)/player,prompt=brief --agent untrained=hf:$(MODEL),prompt=brief \
+		--agent random --agent nash
+	$(BIN)/python examples/show_hands.py $(DEMO)/player/final
 	@echo "To see the curves and replay the matches: $(BIN)/arena view $(DEMO)"
 
 test: lint
