@@ -7,6 +7,7 @@ an explicit answer counts, and never the reply as a whole.
 import json
 import re
 
+from agents.replies.boxes import box_pattern, without_text_commands
 from agents.replies.thinking import NOT_JUST_MENTIONED, split_speech
 from agents.replies.wording import DECORATION, RETRACTION, Mention
 
@@ -14,13 +15,12 @@ _EXPLICIT = re.compile(
     rf"""
       <(?P<tag>answer|move|action)>{NOT_JUST_MENTIONED}
         (?P<tagged>(?:(?!</?(?:answer|move|action)>).)*+) (?P<closed></(?P=tag)>)?
-    | \\boxed\s?\{{ (?P<boxed>(?:[^{{}}]|\{{[^{{}}]*+\}})*+) \}}
+    | {box_pattern()}
     | "(?:final_)?(?:answer|move|action)"\s{{0,9}}:\s{{0,9}}
         (?P<field>"(?:[^"\\\n]|\\["\\/bfnrt]|\\u[0-9a-f]{{4}})*+"|-?\d[\d.]*+)
     """,
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
-_LATEX_TEXT = re.compile(r"\\(?:text|textbf|texttt|mathrm|mathbf)\s?\{([^{}]*)\}")
 # TextArena's notation: "[4]", "[Bid 0: 5] [Bid 1: 9]", "[Propose] $1.20".
 _COMMAND = r"\[(?:[^\[\]\n]|\[[^\[\]\n]*+\])++\]"
 _FINAL_BRACKETS = re.compile(
@@ -48,7 +48,7 @@ def read_text(reply: str) -> str | None:
         return last["tagged"].strip() if last["closed"] else None
     if last["field"]:
         return _field_text(last["field"])
-    return _LATEX_TEXT.sub(r"\1", last["boxed"]).strip()
+    return without_text_commands(last["boxed"]).strip()
 
 
 def spelling_free(action: str) -> tuple[str, ...]:

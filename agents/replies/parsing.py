@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from agents.replies.boxes import box_pattern, without_text_commands
 from agents.replies.thinking import NOT_JUST_MENTIONED, split_speech
 from agents.replies.wording import DECORATION, DOUBT, RETRACTION, Mention
 
@@ -17,7 +18,7 @@ _EXPLICIT = re.compile(
     rf"""
       <(?P<tag>answer|move|action)>{NOT_JUST_MENTIONED}\s{{0,{_REACH}}}+
         (?P<tagged>(?:(?!</?(?P=tag)>).){{0,{_REACH}}}+) (?P<closed></(?P=tag)>)?
-    | \\boxed\s?\{{ (?P<boxed>(?:[^{{}}]|\{{[^{{}}]{{0,{_REACH}}}+\}}){{0,{_REACH}}}+) \}}
+    | {box_pattern(_REACH)}
     | ["'](?:final_)?(?:answer|move|action)["']\s{{0,9}}:\s{{0,9}}
         (?:"(?P<field>[^"\n]{{0,{_REACH}}}+)"|(?P<bare>'[^'\n]{{0,{_REACH}}}+'|[\w.-]{{1,40}}))
     | (?:(?:^|(?<=[.!?]\ ))[\ \t>*_#`-]{{0,12}}(?:(?:my|the)\ )?|\b(?:my|final)\ )
@@ -28,7 +29,6 @@ _EXPLICIT = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE | re.MULTILINE | re.DOTALL,
 )
-_LATEX_TEXT = re.compile(r"\\(?:boxed|text|textbf|texttt|mathrm|mathbf)\s?\{([^{}]*)\}")
 _STOPS = ".!?\u3002" + DECORATION
 _PAWN_OR_BISHOP = re.compile(r"bx[ac]\d", re.IGNORECASE)
 _MOVE_NUMBER = re.compile(r"^\d+\.+\s*(?=[A-Za-z]|0-0)")
@@ -133,7 +133,7 @@ def _explicit_move(found: re.Match[str], legal: tuple[str, ...]) -> str | None:
 
 def _match(answer: str, legal: tuple[str, ...]) -> str | None:
     """The move that `answer` spells: exactly, or else loosely if only one fits."""
-    plain = _LATEX_TEXT.sub(r"\1", answer).strip(DECORATION)
+    plain = without_text_commands(answer).strip(DECORATION)
     bare = _MOVE_NUMBER.sub("", plain.rstrip(_STOPS))
     if exact := next((form for form in (answer, plain, bare) if form in legal), None):
         return exact
