@@ -87,7 +87,7 @@ class CachedScorer(Scorer):
         return self.cache.states(pack.points)
 
     def _try_custom_attention(self) -> bool:
-        return True  # The prompt cache has set it, and was tried already.
+        return self._packing_matches_plain()  # The prompt cache has set it already.
 
     def _probe_prompt(self, beginning: Tokens) -> Tokens:
         return beginning + self.cache.invocation

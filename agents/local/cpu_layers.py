@@ -17,7 +17,11 @@ from torch.nn.functional import linear
 _LARGEST_COPY = 2 << 30
 """In bytes. A larger model's weights are not copied, since a laptop could not hold them twice."""
 _USUAL_ROWS, _FEW_ROWS = 32, 64
-_HAS_ONEDNN = torch.backends.mkldnn.is_available()
+_OPERATORS = ("_linear_pointwise", "_reorder_linear_weight", "_is_mkldnn_bf16_supported")
+"""They are private, so a version of torch may lack one. Layers then keep their plain pass."""
+_HAS_ONEDNN = torch.backends.mkldnn.is_available() and all(
+    hasattr(torch.ops.mkldnn, name) for name in _OPERATORS
+)
 _HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 

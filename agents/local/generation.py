@@ -8,10 +8,11 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import Protocol
+from typing import Any, Protocol, cast
 
 import torch
 from torch import Tensor
+from transformers import TopKLogitsWarper, TopPLogitsWarper
 
 from agents.local.cached_scoring import CachedScorer
 from agents.local.options import PROMPT_CACHE_MB
@@ -140,8 +141,9 @@ class Sampler:
         """`policy` with zeros for the tokens that `top_k` and then `top_p` rule out."""
         if self.top_p == 1 and not self.top_k:
             return policy
-        size = policy.shape[1]
-        likeliest, tokens = policy.topk(min(self.top_k or size, size))
-        before = likeliest.cumsum(1) - likeliest
-        kept = likeliest * (before < self.top_p * likeliest.sum(1, keepdim=True))
-        return torch.zeros_like(policy).scatter(1, tokens, kept)
+        scores, no_prompt = policy.log(), cast(Any, None)
+        if self.top_k:
+            scores = TopKLogitsWarper(self.top_k)(no_prompt, cast(Any, scores))
+        if self.top_p < 1:
+            scores = TopPLogitsWarper(self.top_p)(no_prompt, cast(Any, scores))
+        return policy * scores.isfinite()

@@ -5,13 +5,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
-from transformers.cache_utils import DynamicLayer
 
 from agents.local.packing import Continuation, Tokens, shared_length
 from agents.local.scoring import Scorer
-
-_SPARE_TOKENS = 64
 
 
 class PaddedBatch:
@@ -47,9 +43,7 @@ class PaddedBatch:
             beginning = self._ids[:1, :shared]
             self._cache = self._scorer.decoder(input_ids=beginning, use_cache=True).cache
             self._cache.batch_repeat_interleave(len(prompts))
-        logits = self._forward(shared)
-        _preallocate(self._cache)
-        return logits
+        return self._forward(shared)
 
     def _grow(self, texts: Sequence[Continuation]) -> Tensor:
         ids, kept = self._ids, [self._rows[text.without_last_token()] for text in texts]
@@ -74,38 +68,3 @@ class PaddedBatch:
         output = network(**inputs)
         self._cache = output.get("cache")
         return output.logits[:, -1]
-
-
-class _PreallocatedLayer(DynamicLayer):
-    """One layer's cache, whose `keys` and `values` are the filled part of two larger tensors."""
-
-    keys: Tensor
-    values: Tensor
-
-    def __init__(self, filled: Any) -> None:
-        super().__init__()
-        self.lazy_initialization(filled.keys, filled.values)
-        self.keys, self.values = filled.keys, filled.values
-        self._stores = [self.keys, self.values]
-
-    def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
-        start = self.keys.shape[2]
-        end = start + keys.shape[2]
-        if end > self._stores[0].shape[2]:
-            room = (0, 0, 0, end - start + _SPARE_TOKENS)
-            self._stores = [pad(filled, room) for filled in (self.keys, self.values)]
-        for store, new in zip(self._stores, (keys, values), strict=True):
-            store[:, :, start:end] = new
-        self.keys, self.values = (store[:, :, :end] for store in self._stores)
-        return self.keys, self.values
-
-    def reorder_cache(self, rows: Tensor) -> None:
-        self._stores = [store.index_select(0, rows.to(store.device)) for store in self._stores]
-        self.keys, self.values = (store[:, :, : self.keys.shape[2]] for store in self._stores)
-
-
-def _preallocate(cache: Any) -> None:
-    """Give each full-attention layer spare room. Windowed and recurrent ones stay as they are."""
-    for at, layer in enumerate(getattr(cache, "layers", ())):
-        if type(layer) is DynamicLayer and layer.get_seq_length():
-            cache.layers[at] = _PreallocatedLayer(layer)

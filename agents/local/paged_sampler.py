@@ -20,7 +20,7 @@ class PagedSampler(Sampler):
     def advance(self, drafts: Sequence[Draft]) -> None:
         """Write all of the drafts to their ends."""
         network, prompts = self.scorer.network, [list(draft.prompt) for draft in drafts]
-        if isinstance(self.scorer, CachedScorer) or not self.scorer.has_custom_attention:
+        if isinstance(self.scorer, CachedScorer) or not self.scorer.can_pack:
             raise InputError(
                 "engine=paged needs a model with plain attention, and neither an answer adapter "
                 "nor a prompt cache"

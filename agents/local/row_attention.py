@@ -14,8 +14,11 @@ _SPARE_TOKENS = 64
 _WORTH_SHARING = 512
 """Below so many repeated keys, reading a shared beginning apart costs more than it saves."""
 
-_attend = torch._scaled_dot_product_flash_attention_for_cpu
-"""The kernel behind sdpa on a CPU. It also gives the logarithm of each softmax's denominator."""
+_attend: Any = getattr(torch, "_scaled_dot_product_flash_attention_for_cpu", None)
+"""The kernel behind sdpa on a CPU. It also gives the logarithm of each softmax's denominator.
+
+It is private, so a version of torch may lack it. A shared beginning is then read with each row.
+"""
 
 Name = tuple[str, int]
 """A kind of tensor, keys or values, and its layer."""
@@ -83,7 +86,7 @@ class RowPass:
         self._rows, self._readings = rows, readings
         self._count, self._longest = len(lengths), max(lengths, default=0)
         is_worth = device.type == "cpu" and shared * (self._count - 1) >= _WORTH_SHARING
-        self._shared = shared if is_worth else 0
+        self._shared = shared if is_worth and _attend else 0
         columns = torch.arange(max([self._longest, *(r.length for r in readings)]), device=device)
         self._first_rows = torch.arange(self._count, device=device)
         self._ends = columns.new_tensor(lengths) - 1

@@ -123,7 +123,7 @@ def supports_rows(scorer: Scorer) -> bool:
 @torch.no_grad()
 def _rows_match_plain(scorer: Scorer) -> bool:
     """Whether rows give the logits of a plain forward pass, which is tried on two short texts."""
-    if not (scorer.attends_freely and scorer.has_custom_attention):
+    if not scorer.attends_freely:
         return False
     batch, prompts = RowBatch(scorer), [(5, 6, 7, 8, 9), (5, 6, 20)]
     try:

@@ -56,9 +56,7 @@ class Scorer:
         self._window = min((size for size in windows if size), default=float("inf"))
         self._has_linear_head = self._head_is_linear()
         self.can_pack = True  # So that the probe's prompts form one pack.
-        self.has_custom_attention = False
-        self.can_pack = self._has_linear_head and self._packing_matches_plain()
-        self.has_custom_attention = self.can_pack and self._try_custom_attention()
+        self.can_pack = self._has_linear_head and self._try_custom_attention()
         self.pack_tokens = pack_tokens or self.pack_tokens
         self.attends_freely = self.can_pack and self._window == float("inf")
         self._is_prepared = False
@@ -163,17 +161,8 @@ class Scorer:
         }
 
     def _packed_states(self, pack: Pack[Any]) -> Tensor:
-        device, dtype = self.network.device, self.network.dtype
-        if self.has_custom_attention:
-            return run_pass(self.decoder, pack.tokens, BlockPass(pack, device))[pack.points]
-        hidden_from = ~torch.from_numpy(pack.visibility()).to(device)
-        mask = torch.zeros_like(hidden_from, dtype=dtype)
-        return self.decoder(
-            input_ids=torch.tensor([pack.tokens], device=device),
-            position_ids=torch.tensor([pack.depths], device=device),
-            attention_mask=mask.masked_fill_(hidden_from, torch.finfo(dtype).min)[None, None],
-            use_cache=False,
-        ).last_hidden_state[0, pack.points]
+        attention = BlockPass(pack, self.network.device)
+        return run_pass(self.decoder, pack.tokens, attention)[pack.points]
 
     def _packed_logits(self, pack: Pack[Choice], tokens: Tensor) -> Tensor:
         """The logits of each point's row of `tokens`; in a whole choice, log-probabilities."""
@@ -234,7 +223,7 @@ class Scorer:
         try:
             plain = self._padded_logits(pack, tokens)
             packed = self._packed_logits(pack, tokens)
-        except Exception:  # Each architecture rejects a 4D mask in its own way.
+        except Exception:  # Each architecture rejects another attention in its own way.
             return False
         return self.equal_within_rounding(packed, plain)
 
@@ -244,7 +233,6 @@ class Scorer:
             return False
         config = self.decoder.config
         usual, config._attn_implementation = config._attn_implementation, CUSTOM_ATTENTION
-        self.has_custom_attention = True
         if not (works := self._packing_matches_plain()):
             config._attn_implementation = usual
         return works

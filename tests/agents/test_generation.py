@@ -73,8 +73,7 @@ def tokens_read(network, work):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_samples_and_scores_as_a_plain_pass(tmp_path, monkeypatch, family):
-    monkeypatch.setattr("agents.local.padded_batch._SPARE_TOKENS", 2)  # So that caches must grow.
-    monkeypatch.setattr("agents.local.row_attention._SPARE_TOKENS", 2)
+    monkeypatch.setattr("agents.local.row_attention._SPARE_TOKENS", 2)  # So that rows must grow.
     overrides, batch = FAMILIES[family]
     scorer = scorer_of(save_tiny_model(tmp_path, architecture=family, **overrides))
     sampler = Sampler(scorer, 0.7, 9, ENDS)
