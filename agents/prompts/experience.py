@@ -3,12 +3,13 @@
 import hashlib
 import heapq
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
+from pkgutil import resolve_name
 from statistics import fmean
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import Field, model_serializer, model_validator
 
@@ -19,6 +20,8 @@ from games.specs import Options
 MOST_ENTRIES, MOST_CHARACTERS = 5000, 2_000_000
 LONGEST_TEXT = 2000
 _REMEMBERED_SEARCHES = 4096
+_RUN_READER = "arena.jobs.experience:read_experience"
+"""This package opens no run. It loads what does only when an option names one."""
 _OPENING = "Experience from other matches of this game, which were dealt separately from this one:"
 _CLOSING = "That ends the experience. Now the present match:"
 
@@ -40,9 +43,6 @@ class Entry(Options):
 
 class Experience(Options):
     """The content of an `experience` option, so that no run is needed once it has been read."""
-
-    read_run: ClassVar[Callable[[str], "Experience"] | None] = None
-    """Set by `arena.jobs`, since this package opens no run."""
 
     entries: tuple[Entry, ...] = Field(min_length=1, max_length=MOST_ENTRIES)
     run_seed: int
@@ -97,12 +97,7 @@ def from_option(given: Any) -> Any:
         return given
     if given == "none":
         return None
-    if Experience.read_run is None:
-        raise ValueError(
-            "the agents package reads no runs. Give this spec to arena.play or arena.tournament, "
-            "or import arena.jobs first"
-        )
-    return Experience.read_run(str(given))
+    return resolve_name(_RUN_READER)(str(given))
 
 
 class _Group(NamedTuple):

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from agents import Agent, Reply
+from agents.panels.settings import Panel
 from arena.engine.agent_calls import (
     ask_batch,
     ask_stream,
@@ -20,7 +21,7 @@ from arena.engine.agent_calls import (
     open_stream,
     reuse_reply,
 )
-from arena.engine.panels import referee_for, waiting_request
+from arena.engine.panels import PanelReferee
 from arena.engine.referee import Limits, Referee
 from arena.engine.requests import Answer, ReplyLog, Request
 from arena.records import Fixture, Match, digest
@@ -64,6 +65,7 @@ class LocalMatchPool:
 
     def __init__(self, agents: Mapping[str, Agent], limits: Limits, reply_log: ReplyLog) -> None:
         self._agents = agents
+        self._panels = {name: own for name, own in agents.items() if isinstance(own, Panel)}
         self._limits = limits
         self._reply_log = reply_log
         self._referees: dict[int, Referee] = {}
@@ -93,7 +95,11 @@ class LocalMatchPool:
         return lambda: result
 
     def _begin(self, position: int, fixture: Fixture) -> None:
-        referee = self._referees[position] = referee_for(fixture, self._limits, self._agents)
+        if self._panels.keys().isdisjoint(fixture.seats):
+            referee = Referee(fixture, self._limits)
+        else:
+            referee = PanelReferee(fixture, self._limits, self._panels)
+        self._referees[position] = referee
         if failure := call_start_hooks(self._agents, fixture):
             referee.void(*failure)
         self._route(position)
@@ -134,7 +140,7 @@ class LocalMatchPool:
 
     def _request(self, position: int, past: str) -> Request:
         """What a match waits on. The runner adds an async agent's experience."""
-        request = waiting_request(self._referees[position], position, past)
+        request = self._referees[position].request(position, past)
         return request.with_experience_of(self._agents.get(request.answerer))
 
     def _apply(self, position: int, answer: Answer) -> None:

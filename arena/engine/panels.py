@@ -11,7 +11,7 @@ from random import Random
 
 from agents import Agent, Attempt, Decision, Reply
 from agents.panels.discussion import Discussion, Opinion
-from agents.panels.settings import Panel, PanelSettings, member_name
+from agents.panels.settings import Panel, member_name
 from arena.engine.judging import judge
 from arena.engine.referee import Limits, Referee
 from arena.engine.requests import MemberCall, Request
@@ -39,37 +39,25 @@ def waiting_panels(
     return waiting
 
 
-def referee_for(fixture: Fixture, limits: Limits, agents: Mapping[str, Agent]) -> Referee:
-    seated = enumerate(map(agents.get, fixture.seats))
-    panels = {seat: agent.settings for seat, agent in seated if isinstance(agent, Panel)}
-    return _PanelReferee(fixture, limits, panels) if panels else Referee(fixture, limits)
-
-
-def waiting_request(referee: Referee, position: int = 0, past: str = "") -> Request:
-    """The request that a match waits on, to its agent or to a member of its panel."""
-    decision, turn = referee.decision(), referee.turn_and_attempt
-    call = referee.member_call if isinstance(referee, _PanelReferee) else None
-    return Request(referee.agent, decision, position, turn, past, referee.fixture.seed, call)
-
-
-class _PanelReferee(Referee):
+class PanelReferee(Referee):
     """The referee of a match in which some seats are panels. Each seat has its own discussion."""
 
-    def __init__(
-        self, fixture: Fixture, limits: Limits, panels: Mapping[int, PanelSettings]
-    ) -> None:
+    def __init__(self, fixture: Fixture, limits: Limits, panels: Mapping[str, Panel]) -> None:
         super().__init__(fixture, limits)
-        self._discussions = {seat: Discussion(panel) for seat, panel in panels.items()}
+        self._discussions = {
+            seat: Discussion(panels[name].settings)
+            for seat, name in enumerate(fixture.seats)
+            if name in panels
+        }
         self._opinions: dict[tuple[int, int], list[dict[int, Opinion]]] = defaultdict(list)
         """By seat and that seat's turn: for each attempt, the last opinion in each place."""
 
-    @property
-    def member_call(self) -> MemberCall | None:
-        """Set if a panel is to move."""
+    def request(self, position: int = 0, past: str = "") -> Request:
+        request = super().request(position, past)
         if not (discussion := self._discussions.get(self.seat)):
-            return None
+            return request
         member = discussion.panel.member_number(discussion.question.place)
-        return MemberCall(member, len(discussion.opinions))
+        return replace(request, call=MemberCall(member, len(discussion.opinions)))
 
     def decision(self) -> Decision:
         decision = super().decision()
@@ -99,7 +87,10 @@ class _PanelReferee(Referee):
         place, keeps_notes = discussion.question.place, discussion.asked.history == "notes"
         earlier = []
         for number, turn in enumerate(decision.earlier):
-            own = self._opinions[self.seat, number][-1][place]
+            if not (heard := self._opinions[self.seat, number]):  # A measure has put it there.
+                earlier.append(turn)
+                continue
+            own = heard[-1][place]
             was_played = (own.move, own.message) == (turn.move, turn.message)
             # For a reply without text, a chat shows the answer that was played.
             reply = own.reply if was_played or keeps_notes else Reply()

@@ -12,6 +12,7 @@ from agents import Attempt, ContextOverflow, Decision, Reply, ServerFault
 from agents.types import EarlierTurn
 from arena.engine.judging import Verdict, forfeit_returns, judge
 from arena.engine.memory import stop_if_out_of_memory
+from arena.engine.requests import Request
 from arena.records import Fault, Fixture, Match, Outcome, Turn, play_prefix
 from games.pictures import image_in
 
@@ -122,10 +123,11 @@ class Referee:
     def agent(self) -> str:
         return self.fixture.seats[self.seat]
 
-    @property
-    def turn_and_attempt(self) -> tuple[int, int]:
-        """The numbers of the waiting turn and attempt."""
-        return len(self._turns), len(self._attempts)
+    def request(self, position: int = 0, past: str = "") -> Request:
+        """What the match waits on."""
+        turn_and_attempt = len(self._turns), len(self._attempts)
+        seed = self.fixture.seed
+        return Request(self.agent, self.decision(), position, turn_and_attempt, past, seed)
 
     def decision(self) -> Decision:
         """What the seat to move is asked, each time with a generator that nothing has used."""

@@ -7,7 +7,6 @@ from threading import Lock
 from agents import Agent, Decision, Reply, parse_move
 from arena.analysis.playback import play_back
 from arena.engine.judging import as_replies
-from arena.engine.panels import waiting_request
 from arena.engine.referee import Limits, Referee
 from arena.records import Fixture, Match
 from games import GameInfo
@@ -68,7 +67,7 @@ class HumanMatch:
     def let_others_play(self) -> None:
         with _LOCK:
             while self.result is None and self._referee.seat != self.seat:
-                decision = waiting_request(self._referee).with_experience_of(self._agent).decision
+                decision = self._referee.request().with_experience_of(self._agent).decision
                 try:
                     (reply,) = as_replies(self._agent.act([decision]), [decision])
                 except Exception as error:
