@@ -29,7 +29,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/installed-dev
-	for name in model_speed reply_speed reply_matches tournament_scaling game_speed api_throughput \
+	for name in model_speed reply_speed tournament_scaling game_speed api_throughput \
 		leaderboard_speed viewer_speed busy_machine; do \
 		$(BIN)/python -m benchmarks.$$name || exit; done
 
