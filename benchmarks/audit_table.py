@@ -12,7 +12,7 @@ import selfplay
 from arena.engine.runner import play_in_order
 from arena.garbage_collection import rare_garbage_collection
 from games import InputError
-from selfplay.estimators.table import ESTIMATORS
+from selfplay.credit.table import ESTIMATORS
 from selfplay.rollouts.table import SAMPLERS
 
 TURNS = {

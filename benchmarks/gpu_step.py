@@ -19,12 +19,12 @@ import torch
 import transformers
 
 from arena.engine.referee import Limits
-from selfplay.estimators.trajectories import Trajectory
+from selfplay.credit.trajectories import Trajectory
 from selfplay.learning.learner import Learner
 from selfplay.learning.options import LearnerOptions, PolicyOptions
 from selfplay.learning.policy import Policy
-from selfplay.objectives.experience import Experience
-from selfplay.recipe_files import load_recipe
+from selfplay.losses.segments import Experience
+from selfplay.recipe.files import load_recipe
 from tests.support import save_tiny_model, self_play
 
 SHAPES = {
@@ -73,8 +73,8 @@ def timed_steps(model: str, arguments: argparse.Namespace) -> None:
     sizes = {"max_tokens": arguments.tokens, "batch_size": arguments.replies, "minibatches": 2}
     recipe = load_recipe("mars", {"model": model, **keys, **sizes})
     policy = Policy(recipe.options(PolicyOptions))
-    objective, network = recipe.options(recipe.objective_class()), policy.model.network
-    learner = Learner(policy, recipe.options(LearnerOptions), objective)
+    loss, network = recipe.make_loss(), policy.model.network
+    learner = Learner(policy, recipe.options(LearnerOptions), loss.references)
     name = torch.cuda.get_device_name(network.device) if network.device.type == "cuda" else "a CPU"
     print(f"{network.num_parameters():,} weights on {name}\n")
     print("| Work | Reply tokens | Seconds | Tokens a second | Peak memory, GB |")
@@ -90,7 +90,7 @@ def timed_steps(model: str, arguments: argparse.Namespace) -> None:
         batch = [Trajectory("", 0, "", 0, [0], [turn]) for turn in turns]
         advantages = [[[(-1.0) ** number]] for number in range(len(batch))]
         with measured(f"Step {step}, learning", lengths, network.device):
-            learner.fit(objective.losses(Experience(batch, advantages)), step)
+            learner.learn(loss, loss.batch(Experience(batch, advantages, step), learner), step)
 
 
 def main(given: list[str] | None = None) -> None:

@@ -27,7 +27,7 @@ import arena
 import selfplay
 from arena.records import digest
 from benchmarks.teaching_methods import TEACHING_METHODS
-from selfplay.recipe_files import parse_overrides
+from selfplay.recipe.files import parse_overrides
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,6 @@ METHODS = {
     "agentwise": {"estimator": "agentwise", **GROUPS},
     "grpo": {"estimator": "grpo", **GROUPS},
     "rloo": {"estimator": "rloo", **GROUPS},
-    "magrpo": {"estimator": "magrpo", **GROUPS},
     "starpo": {"estimator": "grpo", "keep_groups": 0.25, **GROUPS},
     "agentrl": {"normalise_by_game": True},
     "turn_gae": {"estimator": "turn_gae"},

@@ -20,8 +20,8 @@ from arena.records import Turn
 from benchmarks.metering import Cost, apart, arithmetic_limit, linear_weights, metered, report
 from benchmarks.plain_transformers import Plain
 from selfplay import trainer
-from selfplay.estimators import credit
-from selfplay.estimators.trajectories import Trajectory, trajectories
+from selfplay.credit import advantages as credit
+from selfplay.credit.trajectories import Trajectory, trajectories
 from tests.support import KUHN, REAL_MODEL, first_decision, self_play
 
 SAMPLED_TURNS = 32

@@ -16,12 +16,12 @@ from arena.engine.referee import Limits
 from arena.records import Turn
 from benchmarks.metering import Cost, apart, arithmetic_limit, linear_weights, metered, report
 from benchmarks.plain_transformers import BATCH, Plain
-from selfplay.estimators.trajectories import Trajectory
+from selfplay.credit.trajectories import Trajectory
 from selfplay.learning.learner import Learner
 from selfplay.learning.options import LearnerOptions, PolicyOptions
 from selfplay.learning.policy import Policy
-from selfplay.objectives.experience import Experience
-from selfplay.objectives.policy_gradient import Reinforce
+from selfplay.losses.segments import Experience
+from selfplay.losses.terms import LossSum, PolicyGradient
 from tests.support import REAL_MODEL, self_play
 
 GAMES, WARM_UP_GAME = ("kuhn_poker", "tic_tac_toe,opening=2"), "leduc_poker"
@@ -85,12 +85,12 @@ def vllm_replies(url: str, warm: list[Turn], turns: list[Turn], tokens: int) -> 
 
 
 def our_learning(warm: list[Turn], turns: list[Turn]) -> Cost:
-    objective, policy = Reinforce(), Policy(PolicyOptions(mode="reply", device="cpu"))
-    learner = Learner(policy, LearnerOptions(), objective)
+    loss, policy = LossSum([PolicyGradient()]), Policy(PolicyOptions(mode="reply", device="cpu"))
+    learner = Learner(policy, LearnerOptions())
 
     def update(some: list[Turn]) -> None:
         experience = Experience([Trajectory("", 0, "", 1, [], some)], [[[1.0]] * len(some)])
-        learner.updates([objective.losses(experience)], [1e-5])
+        learner.update(loss, [loss.batch(experience, learner)], [1e-5], step=1)
 
     return after_warm_up(update, warm, turns)
 

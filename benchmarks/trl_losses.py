@@ -22,9 +22,9 @@ from selfplay import Trajectory
 from selfplay.learning.learner import Learner
 from selfplay.learning.options import LearnerOptions, PolicyOptions
 from selfplay.learning.policy import Policy
-from selfplay.objectives.experience import Experience
-from selfplay.objectives.preferences import Dpo, Kto
-from selfplay.teaching.sources import score_reference
+from selfplay.losses.preferences import Dpo, Kto
+from selfplay.losses.segments import Experience
+from selfplay.losses.terms import LossSum
 from tests.support import save_tiny_model
 
 BETA, DESIRABLE_WEIGHT, NOISE = 0.5, 1.5, 0.02
@@ -44,7 +44,8 @@ def perturb(network, noise):
 def ours(model, noise, objective, pairs):
     """The loss and the gradient's norm, as a training step reports them."""
     policy = Policy(PolicyOptions(model=model, mode="reply", lora_rank=0))
-    learner = Learner(policy, LearnerOptions(updates_per_step=1), objective)
+    loss = LossSum([objective])
+    learner = Learner(policy, LearnerOptions(updates_per_step=1), loss.references)
     perturb(policy.model.network, noise)
     policy.weights_changed()
     batch = []
@@ -53,8 +54,8 @@ def ours(model, noise, objective, pairs):
             turn = Turn(0, prompt, ("move",), (Attempt(Reply(prompt=prompt, tokens=tokens)),), None)
             batch.append(Trajectory("game", deal, "role", payoff, [0.0], [turn], seat=0))
     experience = Experience(batch, [[[0.0]]] * len(batch))
-    score_reference(objective, experience, learner)
-    metrics = learner.fit(objective.losses(experience), step=1)
+    experience.reweigh(learner.rescorer.log_probabilities(experience.segments), cap=1)
+    metrics = learner.learn(loss, loss.batch(experience, learner), step=1)
     return metrics["loss"], metrics["gradient norm"]
 
 

@@ -1,19 +1,22 @@
 from .api import evolve, train
 from .auditing.trials import audit
-from .estimators.rewards import Reward
-from .estimators.trajectories import Trajectory
+from .credit.estimators import Estimator
+from .credit.rewards import Reward
+from .credit.trajectories import Trajectory
 from .evaluation.transferring import transfer
-from .learning.adapter_merging import merge
-from .learning.merging import export
-from .objectives.objective import Loss, Objective
-from .recipe_files import recipes
+from .learning.exporting import export
+from .learning.merging import merge
+from .losses.terms import Loss, Objective, Term
+from .recipe.files import recipes
 from .rollouts.samplers import Sampler
 
 __all__ = [
+    "Estimator",
     "Loss",
     "Objective",
     "Reward",
     "Sampler",
+    "Term",
     "Trajectory",
     "audit",
     "evolve",

@@ -1,6 +1,6 @@
 """The Python entry points. They check their input before torch is loaded."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +8,14 @@ from arena.jobs.entrants import Entrant
 from arena.jobs.standing import Progress
 from arena.jobs.trust import Trust
 from selfplay.evaluation.trackers import MetricCopy
-from selfplay.evolution.loop import run_evolution, stored_memory
+from selfplay.evolution.loop import run_evolution
+from selfplay.evolution.memory import stored_memory
 from selfplay.evolution.result import Evolved
 from selfplay.evolution.stored_plan import plan_for
-from selfplay.recipe import Recipe
-from selfplay.recipe_files import load_recipe
-from selfplay.stored_recipe import stored_recipe
-
-StepProgress = Callable[[int, int, dict[str, float]], None]
+from selfplay.parts import StepProgress
+from selfplay.recipe.files import load_recipe
+from selfplay.recipe.keys import Recipe
+from selfplay.recipe.stored import stored_recipe
 
 
 def train(

@@ -14,9 +14,15 @@ from selfplay.auditing.command import audit
 from selfplay.evolution.command import evolve
 
 if TYPE_CHECKING:
-    from selfplay.recipe import Recipe
+    from selfplay.recipe.keys import Recipe
 
 Checkpoint = Annotated[Path, typer.Argument(help="A training run, or one of its checkpoints.")]
+Games = Annotated[
+    list[str] | None, typer.Option("--game", help="Replaces the recipe's games; repeatable.")
+]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", help="key=value; replaces a key of the recipe.")
+]
 
 _REPORTED = ("exploitability", "worst ", "evaluation return/", "legal ", "text loss ratio")
 
@@ -28,16 +34,12 @@ def train(
     out: Annotated[
         Path | None, typer.Option(help="The run's folder (runs/RECIPE). Give it again to continue.")
     ] = None,
-    games: Annotated[
-        list[str] | None, typer.Option("--game", help="Replaces the recipe's games; repeatable.")
-    ] = None,
+    games: Games = None,
     seed: Annotated[int | None, typer.Option(help="Replaces the recipe's seed.")] = None,
     seeds: Annotated[
         str | None, typer.Option(help="Such as 0,1,2: a run for each, in seed-N under --out.")
     ] = None,
-    assignments: Annotated[
-        list[str] | None, typer.Option("--set", help="key=value; replaces a key of the recipe.")
-    ] = None,
+    assignments: Assignments = None,
     track: Annotated[
         list[str] | None, typer.Option(help="wandb or mlflow: send it the metrics; repeatable.")
     ] = None,
@@ -58,10 +60,10 @@ def train(
     given = flags.given(locals())
     from arena.reports.terminal import say
     from games import InputError
-    from selfplay.recipe import Recipe
-    from selfplay.recipe_files import load_recipe, parse_overrides
+    from selfplay.recipe.files import load_recipe, parse_overrides
+    from selfplay.recipe.keys import Recipe
+    from selfplay.recipe.stored import stored_recipe
     from selfplay.seeds import check_holds_no_seeds, run_with_settings, seed_folders
-    from selfplay.stored_recipe import stored_recipe
 
     overrides = parse_overrides(assignments or []) | {
         k: v for k, v in given.items() if k in Recipe.model_fields
@@ -119,16 +121,30 @@ def _train_one(recipe: "Recipe", folder: Path, track: list[str]) -> None:
     say(f"The model is in {folder / 'final'}. It plays as hf:{folder}")
 
 
-def recipes() -> None:
-    """List the recipes that ship with the package.
+def recipes(
+    recipe: Annotated[str | None, typer.Argument(help="A recipe's name, or a TOML file.")] = None,
+    games: Games = None,
+    assignments: Assignments = None,
+) -> None:
+    """List the recipes that ship with the package, or print one's keys in effect, by part.
 
-    Example: selfplay recipes
+    Example: selfplay recipes rae --game leduc_poker
     """
-    import selfplay
     from arena.reports.boards import TextTable
-    from arena.reports.terminal import print_tables
+    from arena.reports.terminal import print_tables, say
+    from arena.store.redaction import without_secrets
+    from selfplay.recipe import files
 
-    print_tables([TextTable("Recipes", ["Name", "Trains"], list(selfplay.recipes().items()))])
+    if recipe is None:
+        print_tables([TextTable("Recipes", ["Name", "Trains"], list(files.recipes().items()))])
+        return
+    overrides = files.parse_overrides(assignments or []) | ({"games": games} if games else {})
+    if not files.names_games(recipe):
+        overrides.setdefault("games", "kuhn_poker")
+    for part, keys in files.load_recipe(recipe, overrides).keys_by_part().items():
+        say(part, "bold")
+        for key, value in without_secrets(keys).items():
+            say(f"{key} = {'none' if value is None else json.dumps(value)}", indent=2)
 
 
 def export(

@@ -1,10 +1,9 @@
-"""The training loop: play, estimate advantages, fit, and now and then evaluate and save."""
+"""Training: each step plays, assigns credit, sums a loss and updates. `Trainer.step` tells it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 
@@ -17,221 +16,178 @@ from arena.store import RunWriter
 from arena.store.redaction import without_secrets
 from arena.store.taught import TAUGHT_BY
 from games import InputError, Stopped
-from selfplay import run_setup
-from selfplay.estimators.advantages import AdvantageOptions
-from selfplay.estimators.credit import assign_credit
-from selfplay.estimators.trajectories import policy_turns
-from selfplay.estimators.trees import with_branches
+from selfplay.credit.advantages import AdvantageOptions, assign_credit
 from selfplay.evaluation.checkpoint_matches import Evaluation
-from selfplay.evaluation.metrics import MetricLog, advantages_by_match, describe_gap, describe_play
-from selfplay.evaluation.options import EvaluationOptions
+from selfplay.evaluation.metrics import MetricLog
 from selfplay.learning import checkpoints, warm_start
-from selfplay.learning.examples import Example
 from selfplay.learning.learner import Learner
 from selfplay.learning.model_card import model_card
-from selfplay.learning.move_anchor import MoveAnchor, situation
 from selfplay.learning.options import LearnerOptions, PolicyOptions, WarmStartOptions
 from selfplay.learning.policy import Policy
 from selfplay.learning.reader import PolicyReader
-from selfplay.learning.turn_stages import fit_last_turns_first
-from selfplay.objectives.experience import Experience
-from selfplay.objectives.objective import checked_losses
-from selfplay.parts import Metrics
-from selfplay.recipe import Recipe
-from selfplay.rollouts.deals import Deals
-from selfplay.rollouts.options import RolloutOptions
-from selfplay.rollouts.sampling import finish_step
-from selfplay.rollouts.step_matches import Rollouts
-from selfplay.rollouts.step_size import StepSize
+from selfplay.learning.turn_stages import last_turns_first
+from selfplay.losses.segments import Experience, reworded_situation
+from selfplay.parts import Metrics, StepProgress
+from selfplay.recipe import run_setup
+from selfplay.recipe.keys import Recipe
+from selfplay.rollouts.options import EvaluationOptions, RolloutOptions
+from selfplay.rollouts.playing import Rollouts
+from selfplay.rollouts.samplers import Deals
 from selfplay.rollouts.survey import random_matches, return_deviation
-from selfplay.teaching.sources import Sources
-
-if TYPE_CHECKING:
-    from selfplay.rollouts.vllm.publishing import Publisher
-
-Progress = Callable[[int, int, Metrics], None]
-"""Called with the step just done, the number of steps and that step's metrics."""
+from selfplay.teaching.stored_pairs import StoredPairs
+from selfplay.teaching.teachers import teacher_for
 
 
-def run_training(recipe: Recipe, out: Path, progress: Progress) -> Metrics:
+def run_training(recipe: Recipe, out: Path, progress: StepProgress) -> Metrics:
     """Train, or continue the run in `out`. Returns the last value of every metric."""
     trainer = Trainer(recipe)
     with RunWriter(out) as run, trainer.agent_pool, closing(trainer.rollouts):
-        with _advice_when_too_large(), rare_garbage_collection():
-            trainer.train(run, progress)
+        with _advice_when_too_large(), rare_garbage_collection(), ExitStack() as resources:
+            trainer.train(run, progress, resources)
         return {name: curve[max(curve)] for name, curve in run.metrics().items()}
 
 
 class Trainer:
-    """The parts of a recipe, and the loop that runs them. Making one loads no policy yet."""
+    """The parts of a recipe, and the loop that runs them."""
+
+    policy: Policy
+    reader: PolicyReader
+    learner: Learner
+
+    def step(self, step: int, run: RunWriter) -> Metrics:
+        recipe, learner = self.recipe, self.learner
+
+        # Play. The sampler says which matches, and how much each of their turns counts.
+        played = self.source.play(step, self.policy, run)
+
+        # Credit. Rewards add to the game's own, and the estimator gives each turn an advantage.
+        batch, advantages = assign_credit(
+            played.matches, played.weights, self.rewards, self.estimator, self.reader
+        )
+        metrics = self.source.report(played, batch, advantages, run)
+        batch, advantages = self.advantage_options.filter_and_normalise(batch, advantages)
+
+        # Segments. Turns with the same prompt and reply are scored once.
+        experience = self._experience(batch, advantages, step, recipe.progress(step))
+        if not experience.segments:
+            reason = played.matches[0].reason or "no turn offered a choice"
+            raise Stopped(f"step {step} has nothing to learn from: {reason}")
+        metrics["prompts"] = len({segment.question for segment in experience.segments})
+        metrics |= played.correct(experience, learner.rescorer, recipe.importance_cap)
+        if self.teacher:
+            metrics |= self.teacher.teach(experience, learner)
+
+        # Loss and update.
+        stages = recipe.turn_stages
+        for stage in last_turns_first(experience, stages, learner) if stages > 1 else [experience]:
+            metrics |= learner.learn(self.loss, self.loss.batch(stage, learner), step)
+
+        for part in self.parts.values():
+            metrics |= part.logged.taken().means()
+        return metrics
+
+    def train(self, run: RunWriter, progress: StepProgress, resources: ExitStack) -> None:
+        recipe, games = self.recipe, self.evaluation.games
+        run_setup.check_same_run(run, recipe, games, self.other_agents)
+        done = checkpoints.resumable_step(run.folder)
+        lessons = recipe.options(WarmStartOptions)
+        # As many as the survey, if there is one: a step's matches may be few, or very many.
+        deals = len(self.survey) // len(self.games) or recipe.matches_per_step
+        examples = warm_start.read_examples(recipe, self.games, deals) if done < 1 else []
+        self._load(run, done, resources)
+        log = resources.enter_context(closing(MetricLog(run, done + 1)))
+        stateful: checkpoints.Parts = {**self.parts, "rollouts": self.rollouts}
+        stateful |= {"teacher": self.teacher} if self.teacher else {}
+        if done >= 0:
+            checkpoints.restore(run.folder, done, self.learner, stateful, recipe.keep_checkpoints)
+        run.drop_after(done)
+
+        for step in range(done + 1, recipe.steps + 1):
+            if step == 1:
+                if recipe.whitens:
+                    warm_start.whiten(self.learner, self.survey)
+                warm_start.imitate(self.learner, examples, lessons)
+            metrics = self.step(step, run) if step else {}  # Step 0 only measures.
+            figures = self._evaluate(step, run) if recipe.is_checkpoint(step) else {}
+            log.record(step, metrics | figures)
+            if recipe.is_checkpoint(step):
+                teachers, keep = run.settings().get(TAUGHT_BY, []), recipe.keep_checkpoints
+                card = model_card(self.policy, self.games, teachers, step, figures)
+                checkpoints.save(run.folder, step, self.learner, stateful, keep, card)
+            progress(step, recipe.steps, metrics | figures)
+        checkpoints.publish_final(run.folder, recipe.steps)
 
     def __init__(self, recipe: Recipe) -> None:
+        """Checks all that can be checked before a model is loaded."""
         self.recipe = recipe
-        self.sampler = recipe.options(recipe.sampler_class())
+        sampler = recipe.options(recipe.sampler_class())
         self.rewards = recipe.make_rewards()
         self.estimator = recipe.make_estimator()
         self.advantage_options = recipe.options(AdvantageOptions)
-        self.objective = recipe.options(recipe.objective_class())
-        has_anchor = recipe.has_move_anchor(self.objective.consulted_reference)
-        self.anchor = MoveAnchor(recipe.anchor_rate) if has_anchor else None
+        self.loss = recipe.make_loss()
+        main, *others = self.loss.terms
+        self.parts = {"sampler": sampler, "estimator": self.estimator, "objective": main}
+        self.parts |= {f"reward {number}": reward for number, reward in enumerate(self.rewards)}
+        self.parts |= {f"term {number}": term for number, term in enumerate(others)}
 
         play = recipe.options(RolloutOptions)
         # Training's deals come after the evaluation's, so that the two never share one.
         self.deals = Deals(play, first_deal=recipe.evaluation_deals)
+        self.games = self.deals.games
         identity = digest(without_secrets(recipe.changed_settings()))
         self.evaluation = Evaluation(recipe.options(EvaluationOptions), identity)
         run_setup.check_policy(recipe.options(PolicyOptions), self.evaluation.games)
-        others = [*self.evaluation.baselines, *self.deals.opponents]
-        self.other_agents = run_setup.distinct_agents(others)
+        agents = [*self.evaluation.baselines, *self.deals.opponents]
+        self.other_agents = run_setup.distinct_agents(agents)
+        self.teacher = teacher_for(self.loss.terms, recipe.mode, self.games)
         specs = [game.spec for game in self.evaluation.games]
         learners = recipe.learners if recipe.learners > 1 else 0
-        self.sources = Sources(recipe, self.objective, self.deals.games)
         self.agent_pool = AgentPool(recipe.options(Placement), specs, other_actors=learners)
         self.agent_pool.add(self.other_agents)
 
         sizes_steps = recipe.prompts_per_step or recipe.turns_per_step
         needs_survey = recipe.scale_returns or recipe.whitens or sizes_steps
         self.survey = random_matches(play) if needs_survey else []
-        self.scales = {
+        self.rollouts = Rollouts(recipe, sampler, self.deals, self.survey, self.agent_pool)
+        offline = recipe.in_use("offline")
+        self.source = StoredPairs(offline, self.games, recipe) if offline else self.rollouts
+        scales = {
             game.spec: self.advantage_options.scale(return_deviation(game, self.survey))
-            for game in self.deals.games
+            for game in self.games
         }
-        size = StepSize(play, self.survey, reworded=bool(recipe.wordings))
-        updates = round(size.prompts / recipe.minibatch_prompts) if recipe.minibatch_prompts else 1
-        self.wording = partial(recipe.wording, templates=max(1, updates))
-        self.rollouts = Rollouts(
-            play, self.sampler, self.deals, size, self.agent_pool, self.wording
+        self._experience = partial(
+            Experience, scales=scales, adapter_per_role=recipe.adapter_per_role
         )
-        self.publisher: Publisher | None = None
-        """Set while the run trains, if servers write its replies."""
-        self.reader: PolicyReader
-        """The policy as critics and rewards see it, once it is loaded."""
+        if recipe.wordings:
+            situation = partial(reworded_situation, recipe.history != "none")
+            self._experience = partial(self._experience, situation=situation)
 
-        self.parts: dict[str, checkpoints.Stateful] = {
-            "rollouts": self.rollouts,
-            "sampler": self.sampler,
-            "estimator": self.estimator,
-            "objective": self.objective,
-            "teacher": self.sources,
-            **({"anchor": self.anchor} if self.anchor else {}),
-            **{f"reward {number}": reward for number, reward in enumerate(self.rewards)},
-        }
-
-    def train(self, run: RunWriter, progress: Progress) -> None:
-        recipe, games = self.recipe, self.evaluation.games
-        run_setup.check_same_run(run, recipe, games, self.other_agents)
-        done = checkpoints.resumable_step(run.folder)
-        examples = self._warm_start_examples() if done < 1 else []
-        roles = self.deals.roles() if recipe.adapter_per_role else ()
-        policy = Policy(recipe.options(PolicyOptions), roles)
-        self.reader = PolicyReader(policy, keeps_start=recipe.belief_model == "start")
-        self.sources.load_teacher(policy)
-        with ExitStack() as stack:
-            if urls := recipe.rollout_url:
-                from selfplay.rollouts.vllm.publishing import serving  # Its client loads slowly.
-
-                self.publisher = stack.enter_context(serving(urls, policy, run.folder))
-            run_setup.record_settings(run, recipe, games, self.other_agents, done)
-            learner = stack.enter_context(closing(self._learner(policy)))
-            log = stack.enter_context(closing(MetricLog(run, done + 1)))
-            if done >= 0:
-                checkpoints.restore(run.folder, done, learner, self.parts, recipe.keep_checkpoints)
-            run.drop_after(done)
-            for step in range(done + 1, recipe.steps + 1):
-                if step == 1:
-                    if recipe.whitens:
-                        warm_start.whiten(learner, self.survey)
-                    warm_start.imitate(learner, examples, recipe.options(WarmStartOptions))
-                # Step 0 only measures the untrained model.
-                metrics = self.step(step, learner, run) if step else {}
-                figures = self._evaluate(step, learner, run) if recipe.is_checkpoint(step) else {}
-                log.record(step, metrics | figures)
-                if recipe.is_checkpoint(step):
-                    self._save(step, learner, run, figures)
-                progress(step, recipe.steps, metrics | figures)
-        checkpoints.publish_final(run.folder, recipe.steps)
-
-    def step(self, step: int, learner: Learner, run: RunWriter) -> Metrics:
-        learner.policy.use(self.wording(step))
-        if self.sources.is_offline:
-            return self.sources.offline_step(step, learner, self.scales)
-        recipe = self.recipe
-        matches, staleness = self.rollouts.play(step, learner.policy, run, self.publisher)
-
-        weights = finish_step(self.sampler, matches)
-        batch, advantages = assign_credit(
-            matches, weights, self.rewards, self.estimator, self.reader
-        )
-
-        stored = with_branches(matches[: recipe.stored_matches], matches)
-        run.add_matches(stored, step, rated=False)
-        run.add_artefact("advantages", step, advantages_by_match(stored, batch, advantages))
-        metrics = describe_play(matches, batch, advantages, name_games=len(recipe.games) > 1)
-        metrics["turns"] = policy_turns(matches)
-
-        batch, advantages = self.advantage_options.filter_and_normalise(batch, advantages)
-        in_stages = recipe.turn_stages > 1
-        gather = partial(
-            Experience,
-            progress=recipe.progress(step),
-            scales=self.scales,
-            adapter_per_role=recipe.adapter_per_role,
-            stale=bool(
-                staleness or self.publisher or recipe.minibatch_prompts or in_stages or self.anchor
-            ),
-            situation=partial(situation, recipe.history != "none") if recipe.wordings else None,
-        )
-        experience = gather(batch, advantages)
-        if not experience.segments:
-            reason = matches[0].reason or "no turn offered a choice"
-            raise Stopped(f"step {step} has nothing to learn from: {reason}")
-        metrics["prompts"] = len({segment.question for segment in experience.segments})
-        if staleness or self.publisher:
-            rescored = learner.rescorer.log_probabilities(experience.segments)
-            # In a stale step, the gap would mostly show how far the learner has moved since.
-            metrics |= {"staleness": staleness} if staleness else describe_gap(rescored)
-            for segment, log_p in rescored.items():
-                segment.reweigh(log_p, recipe.importance_cap)
-
-        if self.anchor:
-            self.anchor.follow(experience.segments)
-
-        def fit(experience: Experience) -> Metrics:
-            if self.anchor:
-                self.anchor.inform(experience.segments)
-            return learner.fit(checked_losses(self.objective, experience), step)
-
-        if in_stages:  # Only objectives without a teacher or a reference take stages.
-            stages = recipe.turn_stages
-            return metrics | fit_last_turns_first(batch, advantages, stages, gather, fit, learner)
-        metrics |= self.sources.inform(experience, learner)
-        return metrics | fit(experience)
-
-    def _evaluate(self, step: int, learner: Learner, run: RunWriter) -> Metrics:
-        with learner.published() as policy:
-            return self.evaluation.measure(policy, step, run, self.agent_pool, self.publisher)
-
-    def _save(self, step: int, learner: Learner, run: RunWriter, figures: Metrics) -> None:
-        teachers = run.settings().get(TAUGHT_BY, [])
-        card = model_card(learner.policy, self.deals.games, teachers, step, figures)
-        checkpoints.save(run.folder, step, learner, self.parts, self.recipe.keep_checkpoints, card)
-
-    def _warm_start_examples(self) -> list[Example]:
-        options = self.recipe.options(WarmStartOptions)
-        # As many as the survey, if there is one: a step's matches may be few, or very many.
-        deals = len(self.survey) // len(self.deals.games) or self.recipe.matches_per_step
-        return warm_start.read_examples(
-            options, self.recipe.options(PolicyOptions), self.deals.games, deals
-        )
-
-    def _learner(self, policy: Policy) -> Learner:
+    def _load(self, run: RunWriter, done: int, resources: ExitStack) -> None:
+        """Load the model, and start any servers and learners. Those load slowly, so only then."""
         recipe, options = self.recipe, self.recipe.options(LearnerOptions)
-        if recipe.learners == 1:
-            return Learner(policy, options, self.objective)
-        from selfplay.learning.learner_group import LearnerGroup
+        roles = self.deals.roles() if recipe.adapter_per_role else ()
+        self.policy = policy = Policy(recipe.options(PolicyOptions), roles)
+        self.reader = PolicyReader(policy, keeps_start=recipe.belief_model == "start")
+        if self.teacher:
+            self.teacher.load(policy)
+        if urls := recipe.rollout_url:
+            from selfplay.distributed.vllm_publishing import serving
 
-        placement = recipe.options(Placement)
-        return LearnerGroup(policy, options, self.objective, recipe.objective, placement)
+            self.rollouts.publisher = resources.enter_context(serving(urls, policy, run.folder))
+        run_setup.record_settings(run, recipe, self.evaluation.games, self.other_agents, done)
+        if recipe.learners == 1:
+            self.learner = Learner(policy, options, self.loss.references)
+        else:
+            from selfplay.distributed.learner_group import LearnerGroup
+
+            own_code, placement = [recipe.objective, *recipe.terms], recipe.options(Placement)
+            group = LearnerGroup(policy, options, self.loss.references, own_code, placement)
+            self.learner = resources.enter_context(closing(group))
+
+    def _evaluate(self, step: int, run: RunWriter) -> Metrics:
+        with self.learner.published() as policy:
+            publisher = self.rollouts.publisher
+            return self.evaluation.measure(policy, step, run, self.agent_pool, publisher)
 
 
 @contextmanager

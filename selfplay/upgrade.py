@@ -9,13 +9,20 @@ from typing import Any
 
 from arena.toml_file import read_toml
 
-_RECIPES = Path(__file__).parent / "recipes"
-_FORMER_RECIPES = {
-    "rae": _RECIPES / "rae_table.toml",
-    "mars": _RECIPES / "earlier" / "mars.toml",
-    "spiral": _RECIPES / "earlier" / "spiral.toml",
-}
-"""What a shipped recipe's name has meant before."""
+_FORMER_RECIPES: dict[str, tuple[str, dict[str, Any]]] = {
+    "rae": ("rae_table", {}),
+    "magrpo": ("magrpo", {"reward_scale": 1.0}),
+    "mars": ("mars", {
+        "weight_decay": 0.0, "top_p": 1.0, "top_k": None, "forfeit_returns": None,
+        "whiten_advantages": False, "dual_clip": None, "average_over": "turns", "minibatches": 1,
+        "warmup_updates": 5,
+    }),
+    "spiral": ("spiral", {
+        "games": ["tic_tac_toe", "kuhn_poker", "negotiation"], "matches_per_step": 24,
+        "objective": "reinforce", "reward_scale": 1.0, "updates_per_step": 1, "warmup_updates": 5,
+    }),
+}  # fmt: skip
+"""What a shipped recipe's name has meant before: one of today's, with these keys."""
 
 _RELEASED: dict[str, Any] = {
     "seed": 0, "steps": 50, "checkpoint_every": 10, "keep_checkpoints": None, "publish": "last",
@@ -61,7 +68,7 @@ _RELEASED: dict[str, Any] = {
     "learning_rate": 3e-4, "warmup_updates": 5, "decay": "linear", "beta1": 0.7, "beta2": 0.99,
     "max_grad_norm": 1.0, "weight_decay": 0.0, "updates_per_step": 3, "minibatch_prompts": None,
     "minibatches": 1, "optimiser": "adam", "text_weight": 0.0,
-    "centring": 0.0, "entropy_hold": 0.0,
+    "centring": 0.0, "sentence_centring": 0.0, "entropy_hold": 0.0, "prior_weight": 0.0,
 
     "warm_start": None, "warm_start_agent": None, "warm_start_updates": 20, "warm_start_turns": 32,
     "warm_start_rate": None, "warm_start_temperature": 1.0,
@@ -71,14 +78,29 @@ _RELEASED: dict[str, Any] = {
 
 def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
     """A run's stored settings, with the keys that came after it began."""
-    return {**_RELEASED, **stored}
+    keys = {**_RELEASED, "terms": [], **stored}
+    if "terms" in stored:  # The rest is for releases that had no terms.
+        return keys
+    if str(keys["objective"]).startswith("py:"):  # It was the whole loss.
+        keys |= {"entropy_start": 0.0, "entropy_end": 0.0, "prior_turns": 0.0}
+    if keys["estimator"] == "magrpo" and not (
+        keys["normalise_by_game"] or keys["whiten_advantages"]
+    ):
+        keys["reward_scale"] *= 1 - 1 / keys["group_size"]  # A return was in its own baseline.
+    return keys
 
 
-def former_readings(name: str | None, written: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """How earlier releases read a recipe: the shipped one called `name`, or a user's file."""
+def former_readings(
+    name: str | None, written: Mapping[str, Any], shipped: Path
+) -> Iterator[dict[str, Any]]:
+    """How earlier releases read a recipe: the `shipped` one called `name`, or a user's file."""
+    files = [written]
     if name in _FORMER_RECIPES:
-        yield upgraded(read_toml(_FORMER_RECIPES[name])) | {"extends": False}
-    yield upgraded(written) | {"extends": False}
+        today, changes = _FORMER_RECIPES[name]
+        files.insert(0, read_toml(shipped / f"{today}.toml") | changes)
+    for file in files:  # A later table overruled an earlier one.
+        precedence = list(file.get("when", ()))[::-1]
+        yield {**_RELEASED, **file, "extends": False, "precedence": precedence}
 
 
 def upgraded_checkpoint(state: Mapping[str, Any]) -> dict[str, Any]:

@@ -88,11 +88,6 @@ def turns_digest(run):
     return hashlib.sha256(json.dumps(played).encode()).hexdigest()
 
 
-def weights_file(checkpoint):
-    (file,) = Path(checkpoint).rglob("adapter_model.safetensors")
-    return file
-
-
 def policy_of(checkpoint):
     """The probability of each move in each situation of Kuhn poker."""
     agent = agents.make(f"hf:{checkpoint},device=cpu")
@@ -149,7 +144,6 @@ def _record_training(name, scratch):
         train(name, name, stop_after_a_checkpoint)
     finished = shutil.copytree(name, scratch / name)
     train(name, finished)
-    shutil.copyfile(weights_file(finished / "final"), f"{name}.finished.safetensors")
     policy = policy_of(f"{name}/{LAST_CHECKPOINT}")
     _keep(name, policy=policy, finished_policy=policy_of(finished))
 

@@ -140,12 +140,13 @@ def free_port():
 
 def wait_until(condition, process, seconds=180):
     deadline = time.monotonic() + seconds
-    while not condition():
+    while (asked := time.monotonic()) < deadline:
+        if condition():
+            return
         assert process.poll() is None, "the process ended early"
-        if time.monotonic() > deadline:
-            process.kill()
-            raise TimeoutError("the process never got there")
-        time.sleep(0.01)
+        time.sleep(min(0.01 + 4 * (time.monotonic() - asked), 0.2))  # It leaves the cores to it.
+    process.kill()
+    raise TimeoutError("the process never got there")
 
 
 def wait_until_served(url, process):

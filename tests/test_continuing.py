@@ -10,7 +10,7 @@ import arena
 import selfplay
 from arena.store import RunWriter
 from games import InputError
-from selfplay.recipe import Recipe
+from selfplay.recipe.keys import Recipe
 from selfplay.upgrade import upgraded
 from tests import coachable_model
 from tests.support import ROOT, cli
@@ -82,6 +82,8 @@ def test_a_setting_that_a_training_run_lacks_was_its_default(tmp_path, key, valu
     folder = copy_of("training", tmp_path, f"DELETE FROM settings WHERE key = '{key}'")
     with RunWriter(folder) as run:
         stored = {name: kept for name, kept in run.settings().items() if name != "command"}
-        run.check_same_settings(Recipe(**stored).identity(), upgraded({}))
+        run.check_same_settings(Recipe(**stored).identity(), upgraded(run.settings()))
         with pytest.raises(InputError, match=f"was started with {key}"):
-            run.check_same_settings(Recipe(**stored, **{key: value}).identity(), upgraded({}))
+            run.check_same_settings(
+                Recipe(**stored, **{key: value}).identity(), upgraded(run.settings())
+            )

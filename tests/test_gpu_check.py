@@ -16,8 +16,10 @@ from tests.support import ROOT
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_timed_step_samples_and_learns(device, capsys, monkeypatch):
-    norms, fit = [], gpu_step.Learner.fit
-    monkeypatch.setattr(gpu_step.Learner, "fit", lambda *a: norms.append(fit(*a)["gradient norm"]))
+    norms, fit = [], gpu_step.Learner.learn
+    monkeypatch.setattr(
+        gpu_step.Learner, "learn", lambda *a: norms.append(fit(*a)["gradient norm"])
+    )
     sizes = ["--shape=tiny", "--replies=4", "--tokens=5", "--dtype=bfloat16"]
     gpu_step.main([f"--device={device}", *sizes])
     rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[-4:]]

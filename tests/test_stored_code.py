@@ -14,7 +14,7 @@ import arena
 import games
 from arena.jobs.trust import Risk, check_trusted
 from games import InputError
-from selfplay.recipe import make_recipe
+from selfplay.recipe.keys import make_recipe
 from tests.support import ROOT, cli
 
 GAME, AGENT = "py:theirs.py:env", "py:theirs.py:Bot"

@@ -22,8 +22,8 @@ PUBLIC = {
     "exploitability info make names",
     "ratings": "Estimate Race Result Skill bradley_terry cross_play head_to_head joint_returns "
     "mean_returns nash_average nash_average_over_games overall_skill rank role_win_rates trueskill",
-    "selfplay": "Loss Objective Reward Sampler Trajectory audit evolve export merge recipes "
-    "train transfer",
+    "selfplay": "Estimator Loss Objective Reward Sampler Term Trajectory audit evolve export "
+    "merge recipes train transfer",
 }
 COMMANDS = [
     (program, name)
@@ -57,7 +57,7 @@ def test_version_and_completion(program):
 def test_heavy_libraries_load_only_when_needed(tmp_path):
     script = f"""
 import sys, arena.cli, selfplay.cli
-from selfplay.recipe_files import load_recipe
+from selfplay.recipe.files import load_recipe
 load_recipe("mars", {{}})
 arena.tournament("kuhn_poker", ["nash", "random"], {str(tmp_path)!r}, deals=5)
 print(*{{"matplotlib", "httpx2", "ray", "streamlit", "torch", "transformers"}} & set(sys.modules))
@@ -66,7 +66,8 @@ print(*{{"matplotlib", "httpx2", "ray", "streamlit", "torch", "transformers"}} &
 
 
 def test_training_loads_no_client_for_servers_that_it_does_not_use():
-    script = "import sys, selfplay.trainer; print(*{'httpx2', 'ray'} & set(sys.modules))"
+    unused = {"agents.api.connection", "ray", "selfplay.distributed"}
+    script = f"import sys, selfplay.trainer; print(*{unused} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"
 
 

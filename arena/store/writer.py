@@ -162,16 +162,14 @@ class RunWriter(Run):
         if (stored := self.settings().get("command", command)) != command:
             raise InputError(f"{self.folder} holds a run of `{stored}`; choose another --out")
 
-    def check_same_settings(
-        self, settings: Mapping[str, Any], lacking: Mapping[str, Any] | None = None
-    ) -> None:
+    def check_same_settings(self, settings: Mapping[str, Any], earlier: Mapping[str, Any]) -> None:
         """Refuse to continue a run with other `settings`. An address or a credential may change.
 
-        `lacking` has the values with which a run was played if it has not stored their keys.
+        `earlier` are those with which it was played, also where it has not stored their keys.
         """
-        if not (stored := self.settings()):
+        if not self.settings():
             return
-        earlier = without_secrets({**(lacking or {}), **stored})
+        earlier = without_secrets(dict(earlier))
         for key, value in without_secrets(json.loads(to_json(settings))).items():
             before = earlier.get(key)
             if not are_same(without_addresses(before), without_addresses(value)):

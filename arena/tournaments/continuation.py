@@ -18,7 +18,8 @@ def check_continues(run: RunWriter, plan: Plan) -> None:
     run.check_command("tournament")
     if run.agents_with_records():
         run.check_same_settings(
-            plan.settings.model_dump(include=set(FIXED_CONDITIONS)), Settings.defaults()
+            plan.settings.model_dump(include=set(FIXED_CONDITIONS)),
+            Settings.defaults() | run.settings(),
         )
     for game in plan.games:
         run.check_same_game(game)

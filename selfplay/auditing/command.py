@@ -10,7 +10,7 @@ from arena.cli.common import AsJson
 
 
 def audit(
-    estimator: Annotated[str, typer.Argument(help="An estimator's name, or py:FILE:FUNCTION.")],
+    estimator: Annotated[str, typer.Argument(help="An estimator's name, or py:FILE:NAME.")],
     game: Annotated[str, typer.Option(help="A game that is small enough to walk.")],
     assignments: Annotated[
         list[str] | None, typer.Option("--set", help="key=value; a recipe's key, such as sampler.")
@@ -27,7 +27,7 @@ def audit(
     from arena.reports.terminal import print_tables, say
     from games import InputError
     from selfplay.auditing import trials
-    from selfplay.recipe_files import parse_overrides
+    from selfplay.recipe.files import parse_overrides
 
     keys = {"seed": seed} | parse_overrides(assignments or [])
     if repeated := keys.keys() & {"estimator", "game", "turns"}:

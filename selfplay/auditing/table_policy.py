@@ -13,9 +13,9 @@ from agents.types import sample
 from arena.records import digest
 from games import InputError
 from selfplay.auditing.game_tree import GameTree, Node, Prompt
-from selfplay.estimators.advantages import ByTurn
-from selfplay.estimators.estimator import Question
-from selfplay.estimators.trajectories import Batch
+from selfplay.credit.advantages import ByTurn
+from selfplay.credit.estimators import Question
+from selfplay.credit.trajectories import Batch
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -16,15 +16,12 @@ from games import InputError, Stopped
 from selfplay.auditing.comparison import Audit, compare
 from selfplay.auditing.game_tree import GameTree, game_tree
 from selfplay.auditing.table_policy import TablePolicy, Vector
-from selfplay.estimators.advantages import AdvantageOptions
-from selfplay.estimators.credit import assign_credit
-from selfplay.estimators.trajectories import POLICY, policy_turns
-from selfplay.recipe import PartChoice, Recipe
-from selfplay.recipe_files import load_recipe
-from selfplay.rollouts.deals import Deals
+from selfplay.credit.advantages import AdvantageOptions, assign_credit
+from selfplay.credit.trajectories import POLICY, policy_turns
+from selfplay.recipe.files import load_recipe
+from selfplay.recipe.keys import PartChoice, Recipe
 from selfplay.rollouts.options import POOL, RolloutOptions
-from selfplay.rollouts.samplers import StepPlan
-from selfplay.rollouts.sampling import StepSampling, finish_step
+from selfplay.rollouts.samplers import Deals, StepPlan, StepSampling
 
 TURNS, _MOST_TURNS = 60_000, 10_000_000
 _MATCHES_PER_STEP, _GROUP_SIZE = 128, 4
@@ -59,6 +56,8 @@ def audit(estimator: str, game: str, *, turns: int = TURNS, **overrides: Any) ->
 def _recipe(estimator: str, game: str, overrides: dict[str, Any]) -> Recipe:
     if repeated := overrides.keys() & {"estimator", "games"}:
         raise InputError(f"an audit takes its {min(repeated)} from its own arguments, not as a key")
+    if (objective := overrides.get("objective", "reinforce")) not in ("reinforce", "ppo"):
+        raise InputError(f"an audit checks a policy gradient, which {objective} is not")
     chosen = PartChoice(estimator=estimator).estimator_class()
     keys: dict[str, Any] = {"matches_per_step": _MATCHES_PER_STEP}
     if chosen is None or chosen.needs_groups or {"keep_groups", "surprisal_scaling"} & {*overrides}:
@@ -68,8 +67,6 @@ def _recipe(estimator: str, game: str, overrides: dict[str, Any]) -> Recipe:
     recipe = load_recipe("rae_table", keys | overrides | {"estimator": estimator, "games": game})
     if POOL in recipe.opponents or recipe.mode != "choose":
         raise InputError("an audit has no model, so it has no pool and no mode but choose")
-    if recipe.objective not in ("reinforce", "ppo"):
-        raise InputError(f"an audit checks a policy gradient, which {recipe.objective} is not")
     return recipe
 
 
@@ -107,7 +104,8 @@ class _Trial:
         if not (played := policy_turns(matches)):
             raise Stopped(f"the policy had no turn in step {self._steps} of the audit")
         self.turns += played
-        weights = finish_step(self._sampler, matches)
+        weights = self._sampler.weights(matches)
+        self._sampler.observe(matches)
         credited = assign_credit(matches, weights, self._rewards, self._estimator, self.policy)
         return self.policy.gradient(*self._options.filter_and_normalise(*credited))
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import Any
 
 import games
 import ratings
@@ -19,16 +19,12 @@ from arena.standings.results import to_results, whole_deals
 from arena.store import RunWriter
 from games import GameInfo
 from games.solvers import is_solved, situations
-from selfplay.evaluation.options import EvaluationOptions
 from selfplay.evaluation.ordinary_model import legal_probabilities, text_loss
 from selfplay.learning import checkpoints
 from selfplay.learning.policy import Policy
 from selfplay.parts import Metrics
-from selfplay.rollouts.policy_matches import PolicyMatches
-from selfplay.rollouts.vllm.agent import ServedAgent
-
-if TYPE_CHECKING:
-    from selfplay.rollouts.vllm.publishing import Publisher
+from selfplay.rollouts.options import EvaluationOptions
+from selfplay.rollouts.playing import Publisher, seated
 
 
 class Evaluation:
@@ -56,10 +52,10 @@ class Evaluation:
         step: int,
         run: RunWriter,
         agent_pool: AgentPool,
-        publisher: "Publisher | None" = None,
+        publisher: Publisher | None = None,
     ) -> Metrics:
         """With a `publisher`, its servers write the policy's replies."""
-        name, metrics, skills, legal = checkpoints.name(step), {}, [], []
+        name, metrics, skills, legal = checkpoints.name(step), Metrics(), [], []
         run.add_agent(name, {"kind": "checkpoint", "recipe": self._identity})
         count = self._options.unseen_wordings
         unseen = [w for w in unseen_wordings(count + 1) if w.prompt != policy.settings.prompt]
@@ -95,12 +91,12 @@ class Evaluation:
         return metrics
 
     def _play(
-        self, game: GameInfo, player: Policy | ServedAgent, name: str, deals: range, pool: AgentPool
+        self, game: GameInfo, player: Any, name: str, deals: range, pool: AgentPool
     ) -> list[Match]:
         tables = list(schedule.against_field(game, name, self._rivals[game]))
         fixtures = list(schedule.fixtures(game.spec, tables, deals, self._options.seed))
         limits = Limits(max_turns=self._options.max_turns)
-        return PolicyMatches(pool, player, name, fixtures, limits).play() if fixtures else []
+        return seated(pool, player, name, limits)(fixtures) if fixtures else []
 
 
 def _exploitability(game: GameInfo, policy: Policy) -> Exploitability:

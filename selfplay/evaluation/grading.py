@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 
 from agents import parse_move
+from agents.replies.boxes import box_pattern
 from agents.replies.thinking import without_thinking
 from agents.replies.wording import DECORATION, RETRACTION
 from selfplay.evaluation.math_answers import are_equal
 from selfplay.evaluation.questions import Question, plain_number
 
-_BOX_OR_BRACE = re.compile(r"(?P<box>\\(?:boxed|fbox)\s?\{)|\\.|[{}]")
+_BOX = re.compile(box_pattern(), re.DOTALL)
 _BETWEEN_PARTS = re.compile(r"(?:[\s$\\()\[\]*,;/&]|\b(?:and|or|q?quad|text)\b|[{}])*+(?:\w ?= ?)?")
 _STATED = re.compile(r"\b(?:answer|correct (?:option|choice))[ *]{0,4}(?:is\b:?|:)", re.IGNORECASE)
 _A_NUMBER, _BETWEEN_NUMBERS = r"-?\d+(?:[.,/]\d+)*+", r",? (?:or|and) |[,;] "
@@ -50,7 +51,7 @@ def grade(questions: Sequence[Question], replies: Sequence[str]) -> list[bool]:
 
 def _last_answer(text: str) -> tuple[str | None, str]:
     """What is boxed or listed last; or else None, and the text to look in."""
-    boxes = _boxes(text)
+    boxes = [(*box.span(), own) for box in _BOX.finditer(text) if (own := box["boxed"].strip())]
     if not boxes:
         return _listed_numbers(text), text
     start, end, content = boxes.pop()
@@ -70,21 +71,6 @@ def _listed_numbers(text: str) -> str | None:
     *before, stated = _STATED.split(text)
     listed = _NUMBERS.match(re.sub(r"[$*]", "", stated).lstrip()) if before else None
     return listed and ", ".join(dict.fromkeys(re.split(_BETWEEN_NUMBERS, listed[0])))
-
-
-def _boxes(text: str) -> list[tuple[int, int, str]]:
-    """The start, end and content of each box that is closed, and neither empty nor around one."""
-    boxes: list[tuple[int, int, str]] = []
-    openings: list[re.Match[str]] = []
-    for mark in _BOX_OR_BRACE.finditer(text):
-        if mark["box"] or mark[0] == "{":
-            openings.append(mark)
-        elif mark[0] == "}" and openings and (opening := openings.pop())["box"]:
-            if boxes and boxes[-1][0] > opening.start():
-                continue
-            if content := text[opening.end() : mark.start()].strip():
-                boxes.append((opening.start(), mark.end(), content))
-    return boxes
 
 
 def _letter(question: Question, boxed: str | None, text: str) -> str | None:

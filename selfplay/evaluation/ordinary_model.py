@@ -54,9 +54,13 @@ def legal_probabilities(policy: Policy, matches: Sequence[Match], name: str) -> 
     for role, prompt, moves, thought in list(distinct)[:_MOST_CHOICES]:
         agent = policy.member(role)
         assert not isinstance(agent, ReplyingAgent)
-        is_bare = isinstance(agent, ChoosingAgent)
-        choice = agent.choice(prompt, moves) if is_bare else agent.choice(prompt, moves, thought)
+        if isinstance(agent, ChoosingAgent):
+            choice = agent.choice(prompt, moves)
+        else:
+            choice = agent.choice(prompt, moves, thought)
         with policy.precision():
             (scored,) = agent.scorer.score_choices([replace(choice, whole=True)])
-        found += [each.log_legal.exp().item() for each in scored.values()]
+        found += [
+            each.log_legal.exp().item() for each in scored.values() if each.log_legal is not None
+        ]
     return found

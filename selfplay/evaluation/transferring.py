@@ -22,8 +22,8 @@ from arena.store import open_run
 from arena.store.commands import holds_a_run
 from games import GameInfo, InputError
 from selfplay.evaluation.grading import grade
-from selfplay.evaluation.pairing import Difference, paired, returns_by_deal
 from selfplay.evaluation.questions import Question, read_questions
+from selfplay.pairing import Difference, paired, returns_by_deal
 
 
 def transfer(

@@ -58,7 +58,8 @@ def evolve(
     from arena.jobs.entrants import WrittenAgent
     from arena.reports.terminal import say
     from selfplay.evolution.forecast import forecast_evolution
-    from selfplay.evolution.loop import run_evolution, stored_memory
+    from selfplay.evolution.loop import run_evolution
+    from selfplay.evolution.memory import stored_memory
     from selfplay.evolution.plan import Settings
     from selfplay.evolution.result import CONTEXT_FILE, with_context
     from selfplay.evolution.stored_plan import plan_for

@@ -17,25 +17,17 @@ from arena.jobs.standing import Progress
 from arena.jobs.text_model import TextModel
 from arena.records import Fixture, Match, digest
 from arena.standings.results import to_results, whole_deals
-from arena.store import RunWriter, open_run
+from arena.store import RunWriter
 from games import InputError, Stopped
-from selfplay.evaluation.pairing import Difference, paired, returns_by_deal
 from selfplay.evolution.asking import Tally
-from selfplay.evolution.memory import Insight
+from selfplay.evolution.memory import Insight, memory_of
 from selfplay.evolution.plan import BASELINE, REFLECTOR, Plan, Settings
 from selfplay.evolution.population import START, Prompt, conceive, ranked
 from selfplay.evolution.reflector import Reflector
 from selfplay.evolution.replay import Positions
 from selfplay.evolution.result import Evolved, write_context
 from selfplay.evolution.stored_plan import store_command
-
-
-def stored_memory(run: str | Path) -> list[Insight]:
-    with open_run(run) as opened:
-        generations = opened.artefacts("generation")
-    if not generations:
-        raise InputError(f"{run} has no memory: it holds no finished generation of `evolve`")
-    return _memory_of(generations[max(generations)])
+from selfplay.pairing import Difference, paired, returns_by_deal
 
 
 def run_evolution(
@@ -52,7 +44,7 @@ def run_evolution(
         run.check_command("evolve")
         if fixed := _fixed_agents(run, plan):
             own = settings | {name: identities[name] for name in fixed}
-            run.check_same_settings(own, Settings.defaults())
+            run.check_same_settings(own, Settings.defaults() | run.settings())
         run.check_same_game(plan.game)
         agent_pool.add(agents[:-1])
         writer = TextModel(plan.reflector)
@@ -103,7 +95,7 @@ class _Evolution:
             if settings.replay and number < settings.generations:
                 self.positions.add(self.stored(self.fixtures(number, prompts)))
             survivors = [replace(p, origin="survivor") for p in prompts[: settings.survivors]]
-            memory = _memory_of(records[number])
+            memory = memory_of(records[number])
         skipped = sum(record["skipped"] for record in records.values())
         context = survivors[0].context
         found = self.compare(start, survivors[0])
@@ -202,10 +194,6 @@ def _allowing_for_void(found: Difference, deals: int, width: float) -> Differenc
     played, (low, high) = found.pairs / deals, found.interval
     unknown = (1 - played) * width
     return replace(found, interval=(played * low - unknown, played * high + unknown))
-
-
-def _memory_of(record: dict[str, Any]) -> list[Insight]:
-    return [Insight(entry["text"], tuple(entry["matches"])) for entry in record["memory"]]
 
 
 def _total(records: dict[int, Any], key: str) -> Tally | None:

@@ -3,8 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
+from arena.store import open_run
+from games import InputError
 from selfplay.evolution.asking import UnusableReply
 
 MOST_INSIGHTS, LONGEST_INSIGHT = 50, 300
@@ -103,3 +106,15 @@ def _operation(line: str, size: int, matches: tuple[str, ...]) -> Operation:
     if not text.isprintable():
         raise UnusableReply("It had characters that cannot be printed.")
     return Operation("add" if verb == "add" else "edit", number, text, matches)
+
+
+def stored_memory(run: str | Path) -> list[Insight]:
+    with open_run(run) as opened:
+        generations = opened.artefacts("generation")
+    if not generations:
+        raise InputError(f"{run} has no memory: it holds no finished generation of `evolve`")
+    return memory_of(generations[max(generations)])
+
+
+def memory_of(record: dict[str, Any]) -> list[Insight]:
+    return [Insight(entry["text"], tuple(entry["matches"])) for entry in record["memory"]]

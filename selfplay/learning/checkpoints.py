@@ -33,7 +33,7 @@ class Stateful(Protocol):
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
-Parts = Mapping[str, Stateful]
+Parts = dict[str, Stateful]
 
 
 def name(step: int) -> str:
@@ -98,8 +98,8 @@ def restore(run: Path, step: int, learner: Learner, parts: Parts, keep: int | No
             "and recipe do. It still plays; to train, choose another --out."
         )
     learner.load_state_dict(state["learner"])
-    for part, own_state in state["parts"].items():
-        parts[part].load_state_dict(own_state)
+    for part in parts.keys() & state["parts"].keys():
+        parts[part].load_state_dict(state["parts"][part])
     if (cache := learner.policy.model.cache) is not None and "prompt_cache" in state:
         cache.load_state_dict(state["prompt_cache"])
     _prune(run, keep)  # A kill may have come just before it.

@@ -12,7 +12,7 @@ from arena.engine.referee import Limits, Referee
 from arena.records import Match, Turn
 from games import SILENCE
 from selfplay.learning.policy import Policy
-from selfplay.objectives.segments import Segment, segments_for
+from selfplay.losses.segments import Segment, segments_for
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +51,7 @@ def as_segments(policy: Policy, example: Example, reply: Reply | None = None) ->
     The policy's own `reply` to the decision takes the place of the recorded one.
     """
     turn = replace(example.turn, attempts=(Attempt(reply or as_own_reply(policy, example)),))
-    segments = segments_for(turn, policy.adapter_for(example.decision.role), stale=False)
+    segments = segments_for(turn, policy.adapter_for(example.decision.role))
     for segment in segments:
         segment.add(turn, [1.0], scale=1.0)
     return segments
@@ -79,5 +79,5 @@ def as_own_reply(policy: Policy, example: Example) -> Reply:
         bare = agent.prompter.written(move, turn.message, notes="")
         return Reply(prompt=prompt, tokens=template.reply_tokens(turn.reply.text or bare, system))
     thought = (turn.message if decision.talk else turn.reply.text) or ""
-    even = dict.fromkeys(turn.legal_moves, 1 / len(turn.legal_moves))
-    return Reply(prompt=prompt, tokens=template.move_tokens(thought), probabilities=even)
+    # It also chooses, with probabilities that nobody knows yet.
+    return Reply(prompt=prompt, tokens=template.move_tokens(thought), probabilities={})

@@ -1,24 +1,25 @@
 """The keys of a recipe that concern the model and its updates. docs/recipes.md explains each."""
 
-import math
 from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-import arena.jobs  # noqa: F401 - It provides the reader of an `experience` key.
 from agents.local.options import PROMPT_CACHE_MB, Engine, Mode, Precision
 from agents.local.settings import LocalModel
 from agents.prompts.options import PromptOptions
-from agents.prompts.wordings import Wording, training_wording
 from agents.settings import TemplateArgs
 from games.specs import Options, validate
-from selfplay.parts import IN_CHOOSE_MODE, IN_REPLY_MODE, Names, Needs, RunOptions
+from selfplay.parts import IN_CHOOSE_MODE, IN_REPLY_MODE, Names, Needs, RunOptions, needs_key
 
 _WITH_ADAPTER = Needs("a lora_rank above 0", lambda recipe: recipe.lora_rank)
+_IS_NEW = Needs(
+    "a model without an adapter, since one that it has is trained further as it is",
+    lambda recipe: not agent_settings(recipe.options(PolicyOptions)).adapters,
+)
 _WITH_ADAM = Needs("optimiser=adam", lambda recipe: recipe.optimiser == "adam")
 _WITH_AVERAGE = Needs("publish=average", lambda recipe: recipe.publish == "average")
-_WITH_ANCHOR = Needs("anchor_weight", lambda recipe: recipe.has_anchor())
-_WITHOUT_PROMPT_LIMIT = Needs("no minibatch_prompts", lambda r: not r.minibatch_prompts)
+_WITH_ANCHOR = Needs("anchor_weight", lambda r: r.anchor_weight or r.consults_anchor)
+_WITHOUT_PROMPT_LIMIT = Needs("minibatch_prompts=none", lambda r: not r.minibatch_prompts)
 _WITH_WARM_START = Needs("a warm start", lambda r: r.warm_start or r.warm_start_agent)
 _AGENT_OPTIONS = {
     "model", "mode", "system", "template_args", "temperature", "top_p", "top_k", "max_tokens",
@@ -45,11 +46,11 @@ class PolicyOptions(PromptOptions):
     device: str = "auto"
     dtype: Precision = "float32"
 
-    lora_rank: int = Field(16, ge=0)
-    adapter: Annotated[Literal["lora", "answer"], _WITH_ADAPTER] = "lora"
-    lora_alpha: Annotated[float, _WITH_ADAPTER] = Field(32, gt=0)
-    lora_layers: Annotated[int | None, _WITH_ADAPTER] = Field(None, ge=1)
-    lora_modules: Annotated[Names, _WITH_ADAPTER] = ()
+    lora_rank: Annotated[int, _IS_NEW] = Field(16, ge=0)
+    adapter: Annotated[Literal["lora", "answer"], _WITH_ADAPTER, _IS_NEW] = "lora"
+    lora_alpha: Annotated[float, _WITH_ADAPTER, _IS_NEW] = Field(32, gt=0)
+    lora_layers: Annotated[int | None, _WITH_ADAPTER, _IS_NEW] = Field(None, ge=1)
+    lora_modules: Annotated[Names, _WITH_ADAPTER, _IS_NEW] = ()
     adapter_per_role: bool = False
     whitening: Annotated[float, _WITH_ADAPTER] = Field(0.0, ge=0)
 
@@ -87,15 +88,6 @@ class PolicyOptions(PromptOptions):
             raise ValueError(f"{cause} holds a run to one prompt, so wordings must be 0")
         return self
 
-    def wording(self, step: int, templates: int = 1) -> Wording | None:
-        """That of a step's prompts, or None if the run has only its own."""
-        if not self.wordings:
-            return None
-        # A conversation keeps to one template.
-        templates = templates if self.history == "none" else 1
-        number = (step - 1) % math.ceil(self.wordings / templates)
-        return training_wording(number, self.seed, templates)
-
     @property
     def whitens(self) -> bool:
         return bool(self.whitening and self.lora_rank)
@@ -111,24 +103,13 @@ def agent_settings(options: PolicyOptions) -> LocalModel:
     return validate(LocalModel, values, options.model)
 
 
-class ReferenceOptions(Options):
-    """The weights of the policy's KL from its starting model and from its anchor."""
-
-    kl_weight: float = Field(0.0, ge=0)
-    anchor_weight: float = Field(0.0, ge=0)
-    anchor: Annotated[Literal["moves", "weights"], _WITH_ANCHOR] = "weights"
-    anchor_rate: Annotated[float, _WITH_ANCHOR] = Field(0.1, gt=0, le=1)
-
-    def has_move_anchor(self, consulted: str | None) -> bool:
-        """An objective that has `consulted` the anchor needs one that can score any text."""
-        return bool(self.anchor_weight) and self.anchor == "moves" and consulted != "anchor"
-
-
-class LearnerOptions(RunOptions, ReferenceOptions):
+class LearnerOptions(RunOptions):
     """The optimiser, its schedule, and which weights are published."""
 
+    anchor_rate: Annotated[float, _WITH_ANCHOR] = Field(0.1, gt=0, le=1)
     text_weight: float = Field(0.0, ge=0)
     centring: float = Field(0.0, ge=0)
+    sentence_centring: Annotated[float, needs_key("centring")] = Field(0.0, ge=0)
     optimiser: Literal["adam", "muon"] = "adam"
     updates_per_step: int = Field(3, ge=1)
     minibatch_prompts: int | None = Field(None, ge=1)
@@ -144,13 +125,7 @@ class LearnerOptions(RunOptions, ReferenceOptions):
     publish: Literal["average", "last"] = "last"
     average_power: Annotated[int, _WITH_AVERAGE] = Field(1, ge=0)
     learners: int = Field(1, ge=1, le=1024)
-
-    def learning_rate_after(self, updates: int) -> float:
-        """`updates` counts passes over a step's experience, however many minibatches each has."""
-        done = updates / (self.steps * self.updates_per_step)
-        left = {"linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2, "none": 1}
-        warm = min(1.0, (updates + 1) / (self.warmup_updates + 1))
-        return self.learning_rate * warm * left[self.decay]
+    keep_checkpoints: int | None = Field(None, ge=1)
 
 
 class WarmStartOptions(Options):
@@ -162,9 +137,3 @@ class WarmStartOptions(Options):
     warm_start_updates: Annotated[int, _WITH_WARM_START] = Field(20, ge=1)
     warm_start_rate: Annotated[float | None, _WITH_WARM_START] = Field(None, gt=0)
     warm_start_turns: Annotated[int, _WITH_WARM_START] = Field(32, ge=1)
-
-
-class CheckpointOptions(Options):
-    """How many checkpoints stay on disk."""
-
-    keep_checkpoints: int | None = Field(None, ge=1)

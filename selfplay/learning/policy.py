@@ -1,5 +1,6 @@
 """The model in training: it plays, takes new weights, and writes itself out."""
 
+import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -10,7 +11,6 @@ import numpy as np
 import peft
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from agents import Decision, Reply
 from agents.local.building import ModeAgent, RoleAgent, mode_agent
@@ -18,20 +18,19 @@ from agents.local.choosing import ChoosingAgent
 from agents.local.loading import load_model
 from agents.local.model import LanguageModel
 from agents.local.options import ADAPTER_FILE
-from agents.local.packing import Choice, Continuation, Tokens
+from agents.local.packing import Choice, Tokens
 from agents.local.processor_files import copy_processor
 from agents.local.reply_stream import ReplyStream
 from agents.local.replying import ReplyingAgent
 from agents.local.settings import LocalModel
-from agents.prompts.wordings import Wording
+from agents.prompts.wordings import Wording, training_wording
 from games import InputError
 from selfplay.learning.adapters import add_adapters, continue_adapters
 from selfplay.learning.options import PolicyOptions, agent_settings
+from selfplay.losses.penalties import WHOLE_EVERY
 
 Expected = tuple[str, str, tuple[str, ...]]
 """A game's rules, a turn's text and its legal moves."""
-WHOLE_EVERY = 4
-"""One in so many choices is read whole."""
 
 
 class Policy:
@@ -69,6 +68,13 @@ class Policy:
             self.weights_changed()  # The old agent leaves nothing behind in the scorer.
             settings = wording.applied_to(self.settings) if wording else self.settings
             self.wording, self._agent = wording, self._agent_for(settings)
+
+    def use_wording_of(self, step: int, templates: int = 1) -> None:
+        """Take a step's wording, with so many templates. A conversation keeps to one."""
+        if count := self.options.wordings:
+            templates = templates if self.options.history == "none" else 1
+            number = (step - 1) % math.ceil(count / templates)
+            self.use(training_wording(number, self.options.seed, templates))
 
     def _agent_for(self, settings: LocalModel) -> ModeAgent | RoleAgent:
         return (RoleAgent if settings.roles else mode_agent)(self.model, settings)
@@ -143,17 +149,6 @@ class Policy:
 
     def adapter_for(self, role: str) -> str | None:
         return role if self.settings.roles else None
-
-    def states(
-        self, adapter: str | None, turns: Sequence[tuple[str, tuple[int, ...]]]
-    ) -> list[Tensor]:
-        """For each (prompt, tokens), the last layer's state before each token."""
-        items = [
-            Continuation(self.model.prompt_tokens(p, 0), tokens or (0,)) for p, tokens in turns
-        ]
-        with self.precision():
-            states = self.member(adapter).scorer.reply_states(items)
-        return [states[item] for item in items]
 
     def save(self, folder: Path) -> None:
         """Write an ordinary PEFT or transformers folder, and the prompt settings with it."""

@@ -6,12 +6,11 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor
 
-from agents.local.packing import Choice
+from agents.local.packing import Choice, Continuation
 from agents.prompts.messages import opening
-from selfplay.estimators.estimator import Question
+from selfplay.credit.estimators import Question
 from selfplay.learning.policy import Policy
-from selfplay.learning.trained_weights import TrainedWeights
-from selfplay.learning.weight_copy import WeightCopy
+from selfplay.learning.references import WeightCopy
 
 
 class PolicyReader:
@@ -19,8 +18,8 @@ class PolicyReader:
 
     def __init__(self, policy: Policy, keeps_start: bool = False) -> None:
         self._policy = policy
-        weights = TrainedWeights(policy)
-        self._start = WeightCopy(weights, policy.has_mixed_precision) if keeps_start else None
+        low_precision = policy.has_mixed_precision
+        self._start = WeightCopy(policy, policy.weights, low_precision) if keeps_start else None
 
     def adapter_for(self, role: str) -> str | None:
         return self._policy.adapter_for(role)
@@ -33,7 +32,13 @@ class PolicyReader:
     def states(
         self, adapter: str | None, turns: Sequence[tuple[str, tuple[int, ...]]]
     ) -> list[Tensor]:
-        return self._policy.states(adapter, turns)
+        policy = self._policy
+        items = [
+            Continuation(policy.model.prompt_tokens(p, 0), tokens or (0,)) for p, tokens in turns
+        ]
+        with policy.precision():
+            states = policy.member(adapter).scorer.reply_states(items)
+        return [states[item] for item in items]
 
     @torch.no_grad()
     def answers(

@@ -1,148 +1,108 @@
-"""References: other weights, whose log-probabilities the policy is held near or compared with."""
+"""Other weights beside the policy's: copies that follow it, and what it first made of prose."""
 
-import math
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
+import torch
 from torch import Tensor
 
-from selfplay.learning.options import ReferenceOptions
-from selfplay.learning.rescoring import Rescorer
-from selfplay.learning.trained_weights import TrainedWeights
-from selfplay.learning.weight_copy import WeightCopy
-from selfplay.objectives.segments import ChosenSegment, Segment
+from agents.prompts.messages import opening
+from selfplay.learning.policy import Policy
 
-_REMEMBERED_SEGMENTS = 20_000
-_WATCHED_SEGMENTS = {"choose": 16, "reply": 2, "reason": 2}
-
-
-class Reference(ABC):
-    """Scores segments. The learner adds `weight` times the policy's KL from it to their penalty."""
-
-    name: str
-    """Its key in `Segment.references`."""
-    metric: str
-    weight: float
-    is_in_loss = True
-    """If not, it is only watched, and only at checkpoints."""
-
-    @abstractmethod
-    def score(self, segments: Sequence[Segment], rescorer: Rescorer) -> dict[Segment, list[float]]:
-        """The log-probabilities of each segment's entries. At weight 0, a sample will do."""
-
-    def kl(self, segment: Segment, log_p: Tensor, own: list[float]) -> Tensor:
-        """One turn's divergence of the policy from its `own` log-probabilities."""
-        return segment.kl(log_p, log_p.new_tensor(own))
-
-    @abstractmethod
-    def after_updates(self, is_warm_start: bool, step: int) -> None: ...
-
-    @abstractmethod
-    def checkpoint(self) -> list[Tensor]:
-        """The tensors that a checkpoint keeps, and that continuing a run writes into."""
+_DROPPED = 1 << 16
+"""bfloat16 is float32 without its low 16 bits."""
+_TEXT = Path(__file__).with_name("rehearsed_text.txt")
+"""Passages between blank lines. One of two lines is a question and its answer."""
+_EVERY = 3
 
 
-class StartingModel(Reference):
-    """The policy as the run began. Make it before any weight changes."""
+class WeightCopy:
+    """A copy of the trained weights as they are now, which can follow them later.
 
-    name, metric = "start", "kl"
-
-    def __init__(self, weights: TrainedWeights, weight: float) -> None:
-        self.weight, self.is_in_loss = weight, bool(weight)
-        self._weights = WeightCopy(weights, weights.policy.has_mixed_precision)
-        self._most_watched = _WATCHED_SEGMENTS[weights.policy.options.mode]
-        self._known: dict[tuple[object, ...], list[float]] = {}
-
-    def score(self, segments: Sequence[Segment], rescorer: Rescorer) -> dict[Segment, list[float]]:
-        if not self.weight:
-            segments = segments[:: math.ceil(len(segments) / self._most_watched) or 1]
-        if len(self._known) > _REMEMBERED_SEGMENTS:
-            self._known.clear()
-        keys = {s: (*s.question, s.thought, s.entries) for s in segments}
-        new = [segment for segment, key in keys.items() if key not in self._known]
-        with self._weights.applied():  # Even with nothing new, since other learners wait for this.
-            found = rescorer.log_probabilities(new)
-        self._known |= {keys[segment]: log_p for segment, log_p in found.items()}
-        return {segment: self._known[key] for segment, key in keys.items()}
-
-    def after_updates(self, is_warm_start: bool, step: int) -> None:
-        """It never changes."""
-
-    def checkpoint(self) -> list[Tensor]:
-        # A score's last digits depend on its batch, and a continued run remembers none.
-        self._known.clear()
-        return []
-
-
-class Anchor(Reference):
-    """A copy of the weights that trails the policy's.
-
-    It damps the circling round a mixed equilibrium. Unlike the starting model it follows, so it
-    does not change where training ends.
+    In `low_precision` it is bfloat16 and waits in the CPU's memory, which spares the GPU's.
     """
 
-    name, metric = "anchor", "anchor kl"
+    def __init__(self, policy: Policy, weights: list[Tensor], low_precision: bool = False) -> None:
+        """`weights` are the policy's, or one learner's shards of them."""
+        self._policy, self._weights, self._low_precision = policy, weights, low_precision
+        self.values = [
+            weight.detach().to("cpu", torch.bfloat16) if low_precision else weight.detach().clone()
+            for weight in weights
+        ]
 
-    def __init__(self, weights: TrainedWeights, weight: float, rate: float) -> None:
-        self.weight, self._rate = weight, rate
-        self._weights = WeightCopy(weights, weights.policy.has_mixed_precision)
+    @torch.no_grad()
+    def follow(self, rate: float, seed: int = 0) -> None:
+        """Move by this share of the way to the policy's weights. `seed` decides any rounding."""
+        weights = self._weights
+        generator = torch.Generator(weights[0].device).manual_seed(seed)
+        for value, weight in zip(self.values, weights, strict=True):
+            if self._low_precision:
+                value.copy_(round_at_random(value.to(weight).lerp(weight, rate), generator))
+            else:
+                value.lerp_(weight, rate)
 
-    def score(self, segments: Sequence[Segment], rescorer: Rescorer) -> dict[Segment, list[float]]:
-        with self._weights.applied():
-            return rescorer.log_probabilities(segments)
+    @contextmanager
+    def applied(self) -> Iterator[Policy]:
+        """The policy with these values in the place of its own."""
+        own = self.values  # The two sets change places, unless that would round the policy's.
+        if self._low_precision:
+            own = [torch.empty_like(weight) for weight in self._weights]
+        self._exchange(self.values, own)
+        try:
+            yield self._policy
+        finally:
+            self._exchange(own, self.values)
 
-    def after_updates(self, is_warm_start: bool, step: int) -> None:
-        self._weights.follow(1.0 if is_warm_start else self._rate, seed=step)
-
-    def checkpoint(self) -> list[Tensor]:
-        return self._weights.values
-
-
-class GivenAnchor(Reference):
-    """The anchor on moves. It has no weights: each segment comes with its log-probabilities."""
-
-    name, metric = Anchor.name, Anchor.metric
-
-    def __init__(self, weight: float) -> None:
-        self.weight = weight
-
-    def score(self, segments: Sequence[Segment], rescorer: Rescorer) -> dict[Segment, list[float]]:
-        return {}
-
-    def kl(self, segment: Segment, log_p: Tensor, own: list[float]) -> Tensor:
-        # This way round, it still pulls on a wording under which a move has died out.
-        if isinstance(segment, ChosenSegment):
-            return segment.kl(log_p.new_tensor(own), log_p)
-        return super().kl(segment, log_p, own)
-
-    def after_updates(self, is_warm_start: bool, step: int) -> None:
-        """`MoveAnchor` follows the play."""
-
-    def checkpoint(self) -> list[Tensor]:
-        return []
-
-
-class FrozenModel(Anchor):
-    """The policy before step 1. Unlike the starting model, it has had the warm start."""
-
-    name, metric = "frozen", "reference kl"
-
-    def __init__(self, weights: TrainedWeights) -> None:
-        super().__init__(weights, weight=0.0, rate=0.0)
+    @torch.no_grad()
+    def _exchange(self, incoming: Sequence[Tensor], outgoing: Sequence[Tensor]) -> None:
+        for weight, source, target in zip(self._weights, incoming, outgoing, strict=True):
+            before = weight.clone()
+            weight.copy_(source)
+            target.copy_(before)
+        self._policy.weights_changed()
 
 
-def references_for(
-    weights: TrainedWeights, options: ReferenceOptions, consulted: str | None
-) -> list[Reference]:
-    """`consulted` is the name of one that the objective needs."""
-    references: list[Reference] = []
-    # An adapter's copy is small enough to keep just for the metric.
-    if options.kl_weight or weights.policy.adapted:
-        references.append(StartingModel(weights, options.kl_weight))
-    if options.has_move_anchor(consulted):
-        references.append(GivenAnchor(options.anchor_weight))
-    elif options.anchor_weight or consulted == Anchor.name:
-        references.append(Anchor(weights, options.anchor_weight, options.anchor_rate))
-    if consulted == FrozenModel.name:
-        references.append(FrozenModel(weights))
-    return references
+def round_at_random(exact: Tensor, generator: torch.Generator) -> Tensor:
+    """From float32 to one of the two nearest bfloat16 values, so that the mean is `exact`.
+
+    Rounding to the nearest would undo every move of less than half the gap between them.
+    """
+    bits = exact.view(torch.int32)
+    noise = torch.empty_like(bits).random_(_DROPPED, generator=generator)
+    return ((bits + noise) & -_DROPPED).view(torch.float32).bfloat16()
+
+
+class Rehearsal:
+    """A loss for reading prose unlike the starting model. Make it before any weight changes.
+
+    The text teaches nothing, since the target is the starting model's own prediction. Evaluation
+    uses another text.
+    """
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy, model = policy, policy.model
+        self._passages = []
+        for passage in _TEXT.read_text(encoding="utf-8").strip().split("\n\n"):
+            question, _, answer = passage.partition("\n")
+            text = model.prompt(opening(None, question)) + answer if answer else question
+            self._passages.append(model.template.encode(text)[: model.limit])
+        with torch.no_grad():
+            self._targets = [self._read(at).cpu() for at in range(len(self._passages))]
+
+    def loss(self, update: int) -> Tensor | None:
+        """The KL divergence a token on one passage. Only some updates have one, to save time."""
+        if update % _EVERY:
+            return None
+        at = update // _EVERY % len(self._passages)
+        log_p = self._read(at)
+        target = self._targets[at].to(log_p)
+        return _EVERY * torch.nn.functional.kl_div(
+            log_p, target, reduction="batchmean", log_target=True
+        )
+
+    def _read(self, passage: int) -> Tensor:
+        network = self._policy.model.network
+        ids = torch.tensor([self._passages[passage]], device=network.device)
+        with self._policy.precision(keep_casts=False):
+            return network(input_ids=ids, use_cache=False).logits[0].float().log_softmax(1)

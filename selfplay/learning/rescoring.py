@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-from torch import Tensor
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from agents.local.building import ModeAgent
@@ -16,30 +15,14 @@ from agents.local.packing import Choice, Continuation
 from agents.local.reasoning import ReasoningAgent
 from agents.local.scoring import MoveScores
 from selfplay.learning.policy import Policy
-from selfplay.objectives.segments import Segment
-
-
-class Found(NamedTuple):
-    """What the model makes of a segment."""
-
-    log_p: Tensor
-    """Of each entry."""
-    entropy: Tensor
-    """Of one turn."""
-    log_legal: Tensor | None = None
-    """As in `MoveScores`."""
-
-
-Scored = dict[Segment, Found]
+from selfplay.losses.segments import Scores, Segment
 
 
 class Rescorer:
     """Runs the model on segments. It alone knows how each mode turns one into tokens."""
 
-    def __init__(self, policy: Policy, token_entropy_gradient: bool = True) -> None:
-        self._policy, self._token_entropy_gradient = policy, token_entropy_gradient
-        self.temperature = policy.settings.temperature
-        """The temperature at which replies are scored."""
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
         self._recomputed: list[Any] = []
         if policy.options.gradient_checkpointing:
             network = policy.model.network
@@ -47,15 +30,20 @@ class Rescorer:
             modules = network.modules()
             self._recomputed = [m for m in modules if isinstance(m, GradientCheckpointingLayer)]
 
-    def score(self, segments: Sequence[Segment]) -> Iterator[Scored]:
-        """A micro-batch at a time, with gradients: call backward on each to bound the memory."""
+    def score(
+        self, segments: Sequence[Segment], heat: float = 1.0, entropy_gradient: bool = True
+    ) -> Iterator[dict[Segment, Scores]]:
+        """A micro-batch at a time, with gradients: call backward on each to bound the memory.
+
+        `heat` is a factor on the temperature of replies.
+        """
         for adapter in dict.fromkeys(segment.adapter for segment in segments):
             agent, by_item = self._policy.member(adapter), defaultdict(list)
             for segment in segments:
                 if segment.adapter == adapter:
                     by_item[self._item(agent, segment)].append(segment)
             with self._checkpointing():
-                packs = self._packs(agent, list(by_item))
+                packs = self._packs(agent, list(by_item), heat, entropy_gradient)
                 while pack := self._next(packs):
                     yield {s: found for item, found in pack.items() for s in by_item[item]}
 
@@ -76,17 +64,19 @@ class Rescorer:
         prompt = self._policy.model.prompt_tokens(segment.prompt, len(segment.entries))
         return Continuation(prompt, segment.entries)
 
-    def _packs(self, agent: ModeAgent, items: list[Any]) -> Iterator[dict[Any, Found]]:
+    def _packs(
+        self, agent: ModeAgent, items: list[Any], heat: float, gradient: bool
+    ) -> Iterator[dict[Any, Scores]]:
         choices = [item for item in items if isinstance(item, Choice)]
         held = _take_held(agent, choices)
         others = agent.scorer.score_choices([choice for choice in choices if choice not in held])
         for pack in chain([held] if held else [], others):
-            yield {c: Found(p, -(p.exp() @ p), legal) for c, (p, legal) in pack.items()}
+            yield {c: Scores(p, -(p.exp() @ p), log_legal=legal) for c, (p, legal) in pack.items()}
         if not (written := [item for item in items if isinstance(item, Continuation)]):
             return
-        temperature, gradient = self.temperature, self._token_entropy_gradient
+        temperature = heat * self._policy.settings.temperature
         for replies in agent.scorer.score_replies(written, temperature, gradient):
-            yield {item: Found(log_p, each.sum()) for item, (log_p, each) in replies.items()}
+            yield {item: Scores(log_p, each.sum()) for item, (log_p, each) in replies.items()}
 
     def _next(self, packs: Iterator[dict[Any, Any]]) -> dict[Any, Any] | None:
         # Only round the forward pass: backward runs outside it.

@@ -5,58 +5,39 @@ become. It is thus judged by what the policy does afterwards now, and not by wha
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
-from selfplay.estimators.advantages import ByTurn, scaled
-from selfplay.estimators.trajectories import Batch
+from selfplay.credit.advantages import scaled
 from selfplay.learning.learner import Learner
-from selfplay.objectives.experience import Experience
-from selfplay.parts import Metrics
+from selfplay.losses.segments import Experience
 
 _LARGEST_LOG_RATIO = math.log(4)
 
 
-def fit_last_turns_first(
-    batch: Batch,
-    advantages: Sequence[ByTurn],
-    stages: int,
-    gather: Callable[[Batch, list[ByTurn]], Experience],
-    fit: Callable[[Experience], Metrics],
-    learner: Learner,
-) -> Metrics:
-    """Stage n has each seat's turn n, and the last stage all later turns too.
-
-    Returns the metrics of the first turns, which are fitted last.
-    """
-    log_ratios, metrics = [0.0] * len(batch), Metrics()
-    for stage in reversed(range(stages)):
-        part = slice(stage, None if stage == stages - 1 else stage + 1)
-        cut = [replace(p, turns=p.turns[part], weights=p.weights[part]) for p in batch]
-        factors = [math.exp(min(log_ratio, _LARGEST_LOG_RATIO)) for log_ratio in log_ratios]
+def last_turns_first(whole: Experience, stages: int, learner: Learner) -> Iterator[Experience]:
+    """Stage n has each seat's turn n, and the last all later turns too. Learn each as it comes."""
+    log_ratios = [0.0] * len(whole.trajectories)
+    for number in reversed(range(stages)):
+        part = slice(number, None if number == stages - 1 else number + 1)
+        cut = [replace(p, turns=p.turns[part], weights=p.weights[part]) for p in whole.trajectories]
         weighted = [
-            scaled(own[part], [factor] * len(own[part]))
-            for factor, own in zip(factors, advantages, strict=True)
+            scaled(own[part], [math.exp(min(log_ratio, _LARGEST_LOG_RATIO))] * len(own[part]))
+            for log_ratio, own in zip(log_ratios, whole.advantages, strict=True)
         ]
-        experience = gather(cut, weighted)
-        if not experience.segments:
-            continue
-        metrics = fit(experience)
-        if stage:
-            changes = _log_ratios(experience, learner)
-            log_ratios = [own + more for own, more in zip(log_ratios, changes, strict=True)]
-    return metrics
-
-
-def _log_ratios(experience: Experience, learner: Learner) -> list[float]:
-    """For each trajectory, its turns' log-probability now less that at play."""
-    now = learner.rescorer.log_probabilities(experience.segments)
-    return [
-        sum(
-            now[segment][entry] - (segment.sampled_from or now[segment])[entry]
-            for turn in played.turns
-            for segment in experience.segments_of(played, turn)
-            for entry in segment.taken(turn)
-        )
-        for played in experience.trajectories
-    ]
+        stage = replace(whole, trajectories=cut, advantages=weighted)
+        for played in cut:
+            for turn in played.turns:
+                pairs = stage.segments_of(played, turn), whole.segments_of(played, turn)
+                for segment, same in zip(*pairs, strict=True):
+                    segment.sampled_from = same.sampled_from
+        if stage.segments:
+            yield stage
+        now = learner.rescorer.log_probabilities(stage.segments if number else [])
+        for at, played in enumerate(cut if now else ()):
+            log_ratios[at] += sum(
+                now[segment][entry] - segment.sampled_from[entry]
+                for turn in played.turns
+                for segment in stage.segments_of(played, turn)
+                for entry in segment.taken(turn)
+            )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from random import Random
+from typing import Any
 
 import games
 from agents import Reply
@@ -16,16 +17,18 @@ from games.errors import unknown
 from selfplay.learning.examples import Example, as_segments, examples_in
 from selfplay.learning.learner import Learner
 from selfplay.learning.options import PolicyOptions, WarmStartOptions
-from selfplay.objectives.policy_gradient import Reinforce
+from selfplay.learning.whitening import whiten_adapters
+from selfplay.losses.penalties import LegalText
+from selfplay.losses.segments import visit_shares
+from selfplay.losses.terms import LossSum, PolicyGradient
 
 _TURNS_TO_WHITEN = 1024
 _THOUGHTS_TO_WHITEN = 256
 
 
-def read_examples(
-    options: WarmStartOptions, policy: PolicyOptions, played: Sequence[GameInfo], deals: int
-) -> list[Example]:
+def read_examples(recipe: Any, played: Sequence[GameInfo], deals: int) -> list[Example]:
     """From the run `warm_start`; or without one, from deals that the teacher plays now."""
+    options, policy = recipe.options(WarmStartOptions), recipe.options(PolicyOptions)
     teacher = options.warm_start_agent
     if options.warm_start is not None:
         with open_run(options.warm_start) as run:
@@ -51,13 +54,15 @@ def read_examples(
 def imitate(learner: Learner, examples: list[Example], options: WarmStartOptions) -> None:
     rng, rate = Random(options.seed), options.warm_start_rate or learner.options.learning_rate
     # The policy gradient with every advantage at 1 is the likelihood's.
-    likelihood = Reinforce(average_over="tokens")
+    loss = LossSum([PolicyGradient(), LegalText(legal_weight=learner.policy.options.legal_weight)])
     for update in range(options.warm_start_updates if examples else 0):
-        learner.policy.use(learner.policy.options.wording(update + 1))
+        learner.policy.use_wording_of(update + 1)
         drawn = rng.choices(examples, k=options.warm_start_turns)
         segments = [segment for each in drawn for segment in as_segments(learner.policy, each)]
-        losses = likelihood.losses_on(segments, 0.0)
-        learner.updates([losses], [rate], is_warm_start=True, step=update)
+        tokens = {segment: sum(segment.visits) for segment in segments}
+        for segment, share in visit_shares(dict.fromkeys(segments, 1), tokens, power=1).items():
+            segment.share = share
+        learner.update(loss, [segments], [rate], update, is_warm_start=True)
 
 
 def whiten(learner: Learner, survey: list[Match]) -> None:
@@ -79,7 +84,9 @@ def whiten(learner: Learner, survey: list[Match]) -> None:
         )
         replies = [reply for part in parts for reply in policy.act(part)]
     pairs = zip(drawn, replies, strict=True)
-    learner.whiten([segment for pair in pairs for segment in as_segments(policy, *pair)])
+    segments = [segment for pair in pairs for segment in as_segments(policy, *pair)]
+    maps = whiten_adapters(policy, lambda: learner.rescorer.log_probabilities(segments))
+    learner.start_whitened(maps)
 
 
 def _examples(

@@ -13,10 +13,10 @@ from random import Random
 from pydantic import Field
 
 from arena.records import Fixture, Match, Turn
-from selfplay.estimators.spreads import pooled
-from selfplay.estimators.surprisal import surprisal
-from selfplay.estimators.trajectories import POLICY
-from selfplay.estimators.trees import Trees
+from selfplay.credit.advantages import surprisal
+from selfplay.credit.estimators import pooled
+from selfplay.credit.trajectories import POLICY
+from selfplay.credit.trees import Trees
 from selfplay.rollouts.samplers import FreshDeals, TurnWeights
 
 BranchPoint = tuple[Match, int]

@@ -11,7 +11,7 @@ from pydantic import Field, PositiveInt
 
 import games
 from arena.records import Match
-from selfplay.estimators.trajectories import POLICY
+from selfplay.credit.trajectories import POLICY
 from selfplay.rollouts.samplers import FreshDeals, StepPlan
 
 _SCORE_DECAY, _SCORE_WIDTH, _LEAST_WEIGHT = 0.8, 0.1, 0.02

@@ -18,8 +18,8 @@ from pydantic import Field
 
 import games
 from arena.records import Fixture, Match
-from selfplay.estimators.spreads import Spread, pooled
-from selfplay.objectives.preferences import Preference
+from selfplay.credit.estimators import Spread, pooled
+from selfplay.losses.preferences import Preference
 from selfplay.rollouts.branching import BranchPoint, open_turns
 from selfplay.rollouts.samplers import Sampler, StepPlan, TurnWeights
 
@@ -87,7 +87,7 @@ class Restarts(Sampler):
 
     def conflict_with(self, recipe: Any) -> str | None:
         hiding = [game for game in recipe.games if not games.info(game).perfect_information]
-        if hiding and issubclass(recipe.objective_class(), Preference):
+        if hiding and issubclass(recipe.term_classes()[0], Preference):
             return (
                 f"{recipe.sampler} weights its restarts to keep beliefs right in {hiding[0]}, and "
                 f"the pairs of {recipe.objective} take no such weights"

@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
+import games
 from arena.records import Fixture, Match
 from arena.store import open_run
-from games import GameInfo, InputError
-from selfplay.estimators.trajectories import POLICY
+from selfplay.credit.trajectories import POLICY
 from selfplay.rollouts.samplers import Sampler
 
 Position = tuple[Match, int]
@@ -40,12 +40,10 @@ class StoredPrefixes(Sampler):
                 "stored positions would change what the returns teach about hidden information, "
                 "so sampler=stored_prefixes needs objective=distil"
             )
-        return super().conflict_with(recipe)
-
-    def check(self, played: Sequence[GameInfo]) -> None:
-        for game in played:
+        for game in map(games.info, recipe.games):
             if game.spec not in self._positions:
-                raise InputError(f"{self.prefix_run} has no finished match of {game.spec}")
+                return f"{self.prefix_run} has no finished match of {game.spec}"
+        return super().conflict_with(recipe)
 
     def fixtures(self, fresh: list[Fixture], rng: Random) -> Sequence[Fixture]:
         starts: dict[tuple[str, int], Position] = {}

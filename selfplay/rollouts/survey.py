@@ -11,7 +11,7 @@ from arena.engine.runner import play_in_order
 from arena.jobs import schedule
 from arena.records import Match
 from games import GameInfo, InputError
-from selfplay.estimators.spreads import pooled
+from selfplay.credit.estimators import pooled
 from selfplay.rollouts.options import RolloutOptions
 
 _ENOUGH_TURNS, _MOST_MATCHES, _MATCHES_AT_ONCE = 4096, 1024, 16

@@ -1,1 +1,1 @@
-"""What an objective learns from beside a step's returns: teachers, references and stored runs."""
+"""What an objective learns from beside a step's returns: teachers, and stored runs."""

@@ -5,25 +5,27 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
+from typing import Any
 
 from agents import Attempt
 from arena.records import Match, digest
 from arena.store import open_run
 from games import GameInfo, InputError
-from selfplay.estimators.trajectories import POLICY, Trajectory, trajectories
+from selfplay.credit.trajectories import POLICY, policy_turns, trajectories
 from selfplay.learning.examples import as_own_reply, examples_in
 from selfplay.learning.policy import Policy
-from selfplay.objectives.pairs import pairs_in, why_no_pair
+from selfplay.losses.pairs import pairs_in, why_no_pair
+from selfplay.parts import Metrics
 from selfplay.rollouts.options import RolloutOptions
+from selfplay.rollouts.playing import Played
 
 
 class StoredPairs:
     """The deals of a stored run that have a pair. Each step draws some of them, whole."""
 
-    def __init__(
-        self, folder: str, played: Sequence[GameInfo], options: RolloutOptions, mode: str
-    ) -> None:
-        self._options, specs = options, [game.spec for game in played]
+    def __init__(self, folder: str, played: Sequence[GameInfo], recipe: Any) -> None:
+        self._options: RolloutOptions = recipe.options(RolloutOptions)
+        specs, mode = [game.spec for game in played], recipe.mode
         deals = defaultdict(list)
         with open_run(folder) as run:
             self._rules = {spec: game.rules for spec, game in run.games().items()}
@@ -38,9 +40,10 @@ class StoredPairs:
                 raise InputError(f"{folder} has no pair in {spec}: {self._lack(spec, own, mode)}")
         self._rewritten: dict[int, list[Match]] = {}
 
-    def draw(self, step: int, policy: Policy) -> list[Trajectory]:
+    def play(self, step: int, policy: Policy, run: object) -> Played:
         """Deals up to `matches_per_step`, or until the step has its turns or distinct prompts."""
         options, rng = self._options, Random(digest(self._options.seed, "offline", step))
+        policy.use_wording_of(step)
         matches, prompts, turns = list[Match](), set[object](), 0
         for number in rng.sample(range(len(self._deals)), len(self._deals)):
             if number not in self._rewritten:
@@ -55,7 +58,11 @@ class StoredPairs:
                 is_full = len(prompts) >= (options.prompts_per_step or math.inf)
             if is_full or len(matches) >= options.matches_per_step:
                 break
-        return trajectories(matches)
+        return Played(step, matches)
+
+    def report(self, played: Played, *_: object) -> Metrics:
+        """Other agents played these matches, so their returns say nothing of the policy."""
+        return {"turns": policy_turns(played.matches)}
 
     def _rewrite(self, match: Match, policy: Policy) -> Match:
         examples = examples_in(match, self._rules[match.game], bool(policy.options.prompt))

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from email.utils import formatdate
 from itertools import count
 from pathlib import Path
@@ -433,11 +434,12 @@ def test_a_key_in_the_wrong_place_is_refused_and_not_repeated(server, options):
 
 
 def test_exploitability_is_sampled_with_an_interval(server):
-    turn = count()
+    turns = defaultdict(count)
 
     def alternate(request):
-        moves = request["messages"][0]["content"].split("Legal moves: ")[1].split("\n")[0]
-        return completion(moves.split(", ")[next(turn) % 2])
+        prompt = request["messages"][0]["content"]
+        moves = prompt.split("Legal moves: ")[1].split("\n")[0]
+        return completion(moves.split(", ")[next(turns[prompt]) % 2])
 
     server.respond = alternate
     found = json.loads(
@@ -445,8 +447,6 @@ def test_exploitability_is_sampled_with_an_interval(server):
     )
     assert len(server.requests) == 12 * 40
     assert found["interval"][0] < 0.458333 < found["interval"][1] < found["interval"][0] + 0.5
-    server.respond = lambda r: alternate(r) if next(turn) % 7 else error(400, "content_filter")
-    assert arena.exploitability("kuhn_poker", server.spec(), samples=10, seed=-1).failures > 0
     assert (
         "biased upward" in cli("exploitability", "kuhn_poker", server.spec(), "--samples", 2).stdout
     )

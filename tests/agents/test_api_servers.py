@@ -14,7 +14,7 @@ from agents.prompts.messages import estimate_tokens
 from arena.engine.async_agents import AsyncAgents
 from arena.engine.referee import Limits
 from games import InputError, Stopped
-from selfplay.rollouts.vllm.client import Client
+from selfplay.distributed.vllm_client import Client
 from tests.mock_server import MockServer, Response, completion, error, legal_move
 from tests.support import cli, export, first_decision, free_port, self_play
 
@@ -130,7 +130,7 @@ def test_reading_ends_at_the_limit(server, response):
 @pytest.mark.parametrize("levels", [101, 5000])
 def test_deep_json_is_refused_by_name(server, levels):
     deep = "[" * levels + "]" * levels
-    with pytest.raises(InputError, match="extra: is nested more than 100"):
+    with pytest.raises(InputError, match="an option is nested more than 50"):
         agents.make(server.spec(f'extra={{"a":{deep}}}'))
     server.respond = lambda _: Response(deep.encode())
     assert "nested more than 100" in play(server, "max_retries=0").reason

@@ -15,7 +15,7 @@ from agents.replies.thinking import opened_thinking, without_thinking
 from selfplay.learning.examples import as_segments, examples_in
 from selfplay.learning.options import PolicyOptions
 from selfplay.learning.policy import Policy
-from selfplay.recipe_files import load_recipe, parse_overrides
+from selfplay.recipe.files import load_recipe, parse_overrides
 from tests.support import KUHN, first_decision, self_play
 
 

@@ -10,6 +10,7 @@ import transformers
 import agents
 import games
 from agents.local.packing import Choice, Continuation
+from selfplay.learning.reader import PolicyReader
 from tests.agents.test_chat_templates import policy_of
 from tests.agents.test_local_models import plain_log_probabilities, sample_choices, scored
 from tests.support import first_decision, save_tiny_model
@@ -64,7 +65,7 @@ def test_lora_layers_limits_the_experts_too(tmp_path, architecture, overrides):
 def test_llama_4_gives_the_value_head_its_states_and_trains(tmp_path):
     sizes = {"num_local_experts": 2, "intermediate_size_mlp": 32}
     policy = policy_of(save_tiny_model(tmp_path / "model", architecture="llama4_text", **sizes))
-    (states,) = policy.states(None, [("Play.", (7, 8))])
+    (states,) = PolicyReader(policy).states(None, [("Play.", (7, 8))])
     ids = torch.tensor([(*policy.model.prompt_tokens("Play.", 0), 7)])
     expected = policy.model.network.model(ids).last_hidden_state[0, -2:]
     assert torch.allclose(states, expected, atol=1e-4)

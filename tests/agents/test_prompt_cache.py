@@ -26,7 +26,9 @@ def disturbed(model, folder, size=0.05, **settings):
     for weight in policy.weights:
         weight.data += size * torch.randn_like(weight)
     policy.save(folder)
-    plain = peft.AutoPeftModelForCausalLM.from_pretrained(folder, is_trainable=True)
+    plain = peft.AutoPeftModelForCausalLM.from_pretrained(
+        folder / "fitted" if policy.is_fitted else folder, is_trainable=True
+    )
     return policy, plain.float().to(policy.options.device).eval()
 
 

@@ -189,7 +189,7 @@ def test_training_shows_it_and_a_checkpoint_keeps_it(server, tiny_model, past, t
 
 def test_a_recipe_reads_it_in_a_process_that_has_imported_nothing_else(past):
     keys = {"experience": str(past)}
-    script = f"from selfplay.recipe_files import load_recipe; load_recipe('kuhn', {keys})"
+    script = f"from selfplay.recipe.files import load_recipe; load_recipe('mars', {keys})"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 

@@ -91,6 +91,7 @@ def test_each_reply_names_its_model_and_another_model_stops_the_run_once(server,
     assert (turn["model"], turn["fingerprint"], turn["reasoning_tokens"]) == ("m-1", "fp", 7)
     with pytest.raises(Stopped, match=r"model behind model has changed from 'm-1' to 'm-2\\x1b'"):
         play(4, model="m-2\x1b", system_fingerprint="fp")
+    caplog.clear()  # It may have waited for replies under way.
     assert play(4, model="m-2\x1b", system_fingerprint="fp") == []
     assert "fingerprint behind model" in play(6, model="m-1", system_fingerprint="new")[0]
     assert len(arena.leaderboard(tmp_path)["notes"]) == 2

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from arena.reports.names import short_names
 from arena.reports.run_groups import INCIDENTAL_SETTINGS, Spread, group_runs
-from selfplay.recipe_files import load_recipe
+from selfplay.recipe.files import load_recipe
 from tests.support import KUHN
 
 

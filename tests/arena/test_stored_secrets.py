@@ -12,7 +12,7 @@ import selfplay
 from arena.store.redaction import HIDDEN, without_secrets
 from games import InputError
 from selfplay.evaluation import trackers
-from selfplay.recipe import Recipe
+from selfplay.recipe.keys import Recipe
 from tests.support import KUHN, ROOT, cli
 
 SECRET = "hunter2hunter2"

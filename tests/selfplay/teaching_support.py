@@ -1,6 +1,7 @@
 """Small rollouts written by hand, and a quick run that is stopped and continued."""
 
 import math
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -9,9 +10,9 @@ import arena
 import selfplay
 from agents import Attempt, Reply
 from arena.records import Turn
-from selfplay import Trajectory
-from selfplay.objectives.experience import Experience
-from selfplay.objectives.segments import Scores
+from selfplay import Loss, Trajectory
+from selfplay.losses.segments import Experience, Scores
+from selfplay.losses.terms import LossSum
 from tests.support import KUHN
 
 QUICK = {"steps": 2, "matches_per_step": 16, "checkpoint_every": 1, "evaluation_deals": 2}
@@ -35,12 +36,22 @@ def experience_of(*rollouts, progress=0.0):
     return Experience(rollouts, advantages, progress=progress)
 
 
-def total(losses, probabilities):
-    """The sum of the losses, where every segment has these probabilities or log-probabilities."""
+def values(loss, experience, scores):
+    """The value of each part of a step's loss, where `scores` gives a segment's."""
+    batch = loss.batch(experience, SimpleNamespace(consult=lambda *_: None))
+    return [
+        each.compute(*map(scores, each.segments))
+        if isinstance(each, Loss)
+        else loss.of_segment(each, scores(each))
+        for each in batch
+    ]
+
+
+def total(terms, experience, probabilities):
+    """The sum of the terms, where every segment has these probabilities or log-probabilities."""
     is_log = isinstance(probabilities, torch.Tensor)
     log_p = probabilities if is_log else torch.tensor(probabilities).log()
-    scores = Scores(log_p, torch.tensor(0.0), torch.tensor(0.0))
-    return sum(loss.compute(*[scores] * len(loss.segments)) for loss in losses)
+    return sum(values(LossSum(terms), experience, lambda _: Scores(log_p, torch.tensor(0.0))))
 
 
 def same_after_a_stop(folder, **keys):

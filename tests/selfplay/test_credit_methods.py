@@ -18,19 +18,16 @@ from arena.engine.referee import Limits
 from arena.engine.runner import play_in_order
 from arena.records import Fixture
 from games import InputError, Stopped
-from selfplay.estimators.advantages import AdvantageOptions
-from selfplay.estimators.credit import assign_credit
-from selfplay.estimators.rewards import BeliefGain, FormatReward
-from selfplay.estimators.table import ESTIMATORS
-from selfplay.estimators.trajectories import trajectories
-from selfplay.estimators.trees import Trees
-from selfplay.learning.turn_stages import fit_last_turns_first
-from selfplay.objectives.experience import Experience
-from selfplay.recipe_files import load_recipe
-from selfplay.rollouts.deals import Deals
-from selfplay.rollouts.samplers import FreshDeals, StepPlan
-from selfplay.rollouts.sampling import StepSampling
-from selfplay.rollouts.step_size import StepSize
+from selfplay.credit.advantages import AdvantageOptions, assign_credit
+from selfplay.credit.rewards import BeliefGain, FormatReward
+from selfplay.credit.table import ESTIMATORS
+from selfplay.credit.trajectories import trajectories
+from selfplay.credit.trees import Trees
+from selfplay.learning.turn_stages import last_turns_first
+from selfplay.losses.segments import Experience
+from selfplay.recipe.files import load_recipe
+from selfplay.rollouts.playing import StepSize
+from selfplay.rollouts.samplers import Deals, FreshDeals, StepPlan, StepSampling
 from selfplay.rollouts.table import SAMPLERS, find_sampler
 from tests.support import KUHN, KUHN_REPLY, Bot, first_decision
 
@@ -274,17 +271,13 @@ def test_aem_shrinks_the_advantage_of_a_surprising_reply():
 
 def test_seeupo_fits_last_turns_first_and_weights_earlier_ones_by_their_new_ratios():
     batch = trajectories([play(hand(), "check", "bet", "call", chances=[0.5, 0.5, 0.4])])
-    fitted = []
-
-    def fit(experience):
-        fitted.append([segment.advantage_sums for segment in experience.segments])
-        return {}
 
     def after_update(segments):
         return dict.fromkeys(segments, (math.log(0.4), math.log(0.6)))
 
     learner = SimpleNamespace(rescorer=SimpleNamespace(log_probabilities=after_update))
-    fit_last_turns_first(batch, [[[2.0], [2.0]], [[-2.0]]], 2, Experience, fit, learner)
+    stages = last_turns_first(Experience(batch, [[[2.0], [2.0]], [[-2.0]]]), 2, learner)
+    fitted = [[segment.advantage_sums for segment in stage.segments] for stage in stages]
     assert fitted == [[[0, 2]], [[pytest.approx(2 * 0.6 / 0.4), 0], [0, -2]]]
 
 

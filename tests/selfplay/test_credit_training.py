@@ -7,7 +7,7 @@ import selfplay
 from arena.analysis.playback import play_back
 from selfplay.learning.reader import PolicyReader
 from selfplay.learning.rescoring import Rescorer
-from tests.selfplay.test_parts import WEIGHTS, stop_at
+from tests.selfplay.test_parts import FITTED, stop_at
 
 QUICK = {"steps": 3, "matches_per_step": 8, "checkpoint_every": 2, "baselines": []}
 # Without the survey of random play, which would take most of the time.
@@ -37,8 +37,8 @@ def test_methods_compose_and_a_stopped_run_ends_like_an_unbroken_one(tiny_model,
         selfplay.train("rae_table", tmp_path / "stopped", progress=stop_at(2), **job)
     for name in ("stopped", "unbroken"):
         selfplay.train("rae_table", tmp_path / name, **job)
-    start = tmp_path / "stopped/checkpoints/step-0/adapter_model.safetensors"
-    ends = {(tmp_path / name / WEIGHTS).read_bytes() for name in ("stopped", "unbroken")}
+    start = tmp_path / "stopped/checkpoints/step-0/fitted/adapter_model.safetensors"
+    ends = {(tmp_path / name / FITTED).read_bytes() for name in ("stopped", "unbroken")}
     assert len(ends) == 1
     assert start.read_bytes() not in ends
     matches = trained(tmp_path / "stopped")
@@ -66,7 +66,9 @@ def test_the_hidden_state_reaches_no_prompt_of_the_policy(tiny_model, tmp_path, 
     monkeypatch.setattr(
         PolicyReader, "prompt", lambda s, text: told.append(text) or prompt(s, text)
     )
-    monkeypatch.setattr(Rescorer, "score", lambda s, own: learned.extend(own) or score(s, own))
+    monkeypatch.setattr(
+        Rescorer, "score", lambda s, own, *more: learned.extend(own) or score(s, own, *more)
+    )
     job = QUICK | {"model": tiny_model, "games": "kuhn_poker", "steps": 2}
     job |= {"matches_per_step": 96, "stored_matches": 96}
     prompts = {}

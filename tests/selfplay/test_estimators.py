@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from agents import Attempt, Reply
 from arena.records import Match, Turn
 from selfplay import Trajectory
-from selfplay.estimators.advantages import by_turn, most_varied, normalise_by_game
-from selfplay.estimators.critics import Hierarchical, TurnGae
-from selfplay.estimators.rewards import add_rewards
-from selfplay.estimators.table import ESTIMATORS
-from selfplay.estimators.trajectories import trajectories
-from selfplay.recipe_files import load_recipe
-from selfplay.rollouts.deals import pool_weights
+from selfplay.credit.advantages import by_turn, most_varied, normalise_by_game
+from selfplay.credit.critics import Hierarchical, TurnGae
+from selfplay.credit.rewards import add_rewards
+from selfplay.credit.table import ESTIMATORS
+from selfplay.credit.trajectories import trajectories
+from selfplay.recipe.files import load_recipe
+from selfplay.rollouts.samplers import pool_weights
 
 
 def played(*rewards, game="g", deal=0, role="r", values=()):
@@ -37,7 +37,7 @@ def estimate(name, *batch):
         ("agentwise", [[3]], [3]),
         ("grpo", [[0, 1], [0]], [0.7071, 0.7071, -0.7071]),
         ("rloo", [[1], [0], [0]], [1, -0.5, -0.5]),
-        ("magrpo", [[1.9], [0.45]], [0.725, -0.725]),
+        ("magrpo", [[1.9], [0.45]], [1.45, -1.45]),
     ],
 )
 def test_reference_values(name, rewards, expected):
@@ -103,7 +103,7 @@ def test_the_papers_shaping():
     )
     shaped = {name: trajectories([match]) for name in ("spiral", "mars")}
     for name, batch in shaped.items():
-        add_rewards(batch, load_recipe(name, {}).make_rewards())
+        add_rewards(batch, load_recipe(name, {}).make_rewards(), None)
     assert [own.payoff for own in shaped["spiral"]] == [0.5, -1.5]
     assert [own.rewards for own in shaped["mars"]] == [[pytest.approx(0.05 - 0.5)], [-10]]
 

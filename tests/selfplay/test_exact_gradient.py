@@ -10,9 +10,9 @@ import torch
 
 from arena.engine.runner import play_in_order
 from arena.records import Fixture
-from selfplay.estimators.advantages import by_turn, most_varied
-from selfplay.estimators.table import ESTIMATORS
-from selfplay.estimators.trajectories import Trajectory, trajectories
+from selfplay.credit.advantages import by_turn, most_varied
+from selfplay.credit.table import ESTIMATORS
+from selfplay.credit.trajectories import Trajectory, trajectories
 from tests.support import Bot, first_decision
 
 GROUP_SIZE = 2

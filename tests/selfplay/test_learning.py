@@ -5,13 +5,13 @@ import torch
 
 import arena
 import selfplay
-from selfplay.estimators import credit
-from selfplay.estimators.advantages import by_turn
-from selfplay.estimators.table import ESTIMATORS
+from selfplay.credit import advantages as credit
+from selfplay.credit.advantages import by_turn
+from selfplay.credit.table import ESTIMATORS
 from selfplay.learning.options import PolicyOptions
 from selfplay.learning.policy import Policy
 from selfplay.learning.rescoring import Rescorer
-from selfplay.objectives.segments import ChosenSegment, WrittenSegment
+from selfplay.losses.segments import Segment
 from tests.agents.test_local_models import DEVICES
 from tests.support import KUHN_REPLY, TINY_HANABI, Bot, export, save_tiny_model, self_play
 
@@ -24,7 +24,7 @@ QUICK = {
     "baselines": [],
 }
 METHODS = [
-    *({"estimator": name, "objective": "reinforce"} for name in ESTIMATORS),
+    *({"estimator": name, "objective": "reinforce"} for name in ESTIMATORS if name != "magrpo"),
     {"objective": "ppo", "kl_weight": 0.01},
     {"objective": "mirror", "normalise_by_game": True, "keep_groups": 0.5},
     {"objective": "ppo", "adapter_per_role": True},
@@ -126,7 +126,7 @@ def gradients(model, **settings):
     options = {"mode": "reply", "max_tokens": 6, "temperature": 0.7, "lora_rank": 0}
     policy = Policy(PolicyOptions(model=model, **options, **settings))
     replies = [match.turns[0].reply for match in self_play("kuhn_poker", policy, deals=5)]
-    batch = [WrittenSegment(None, reply.prompt, reply.tokens) for reply in replies]
+    batch = [Segment(None, reply.prompt, reply.tokens) for reply in replies]
     network, plain = policy.model.network, 0
 
     def flat_gradient():
@@ -135,7 +135,7 @@ def gradients(model, **settings):
         return found
 
     for scored in Rescorer(policy).score(batch):
-        sum(log_p.sum() for log_p, _ in scored.values()).backward()
+        sum(scores.log_p.sum() for scores in scored.values()).backward()
     ours = flat_gradient()
     for reply in replies:
         ids = torch.tensor(
@@ -167,9 +167,9 @@ def test_gradient_checkpointing_recomputes_layers(tiny_model):
     policy.model.network.model.layers[0].mlp.register_forward_pre_hook(
         lambda *_: calls.append(torch.is_grad_enabled())
     )
-    segment = ChosenSegment(None, "Say.", ("yes", "no"))
+    segment = Segment(None, "Say.", ("yes", "no"))
     for scored in Rescorer(policy).score([segment]):
-        scored[segment][0][0].backward()
+        scored[segment].log_p[0].backward()
     assert sum(calls) == 2
 
 

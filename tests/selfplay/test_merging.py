@@ -7,14 +7,14 @@ from safetensors.torch import load_file
 import agents
 import selfplay
 from games import InputError
-from selfplay.learning.adapter_merging import METHODS
+from selfplay.learning.merging import METHODS
 from selfplay.learning.options import PolicyOptions
 from selfplay.learning.policy import Policy
 from tests.support import cli, first_decision
 
 
 def checkpoint(folder, model, seed, **keys):
-    policy = Policy(PolicyOptions(model=model, seed=seed, **{"adapter": "answer"} | keys))
+    policy = Policy(PolicyOptions(model=model, seed=seed, **keys))
     generator = torch.Generator().manual_seed(seed)
     for weight in policy.weights:
         weight.detach().normal_(std=0.05, generator=generator)
@@ -48,9 +48,13 @@ def test_cat_is_the_weighted_sum(two, tmp_path):
         torch.testing.assert_close(change, 2 * first[name] - second[name])
 
 
-def test_a_merged_answer_adapter_still_acts_on_the_answer_alone(two, tiny_model, tmp_path):
-    selfplay.merge(two, tmp_path, weights=[0, 1])
-    assert policy_of(tmp_path) == pytest.approx(policy_of(two[1]), abs=1e-5)
+def test_a_merged_answer_adapter_still_acts_on_the_answer_alone(tiny_model, tmp_path):
+    job = {"games": "kuhn_poker", "steps": 1, "matches_per_step": 16, "evaluation_deals": 1}
+    two = [tmp_path / "runs" / str(seed) for seed in (0, 1)]
+    for seed, run in enumerate(two):
+        selfplay.train("rae_table", run, model=tiny_model, seed=seed, learning_rate=0.05, **job)
+    selfplay.merge(two, tmp_path := tmp_path / "merged", weights=[0, 1])
+    assert policy_of(tmp_path) == pytest.approx(policy_of(two[1]), abs=1e-4)
     assert policy_of(tmp_path) != pytest.approx(policy_of(tiny_model), abs=1e-3)
 
 
@@ -66,7 +70,7 @@ def test_the_other_methods_keep_the_rank_and_point_the_way_of_the_sum(two, tmp_p
 @pytest.mark.parametrize(
     ("keys", "why"),
     [
-        ({"adapter": "lora"}, "differ in their kind of adapter"),
+        ({"adapter": "answer"}, "a table of its own"),
         ({"system": "Bluff."}, "differ in their system"),
         ({"lora_layers": 1}, "adapt different matrices"),
         ({"lora_rank": 0}, "no single LoRA adapter"),

@@ -11,17 +11,20 @@ import arena
 import selfplay
 from agents import Reply
 from games import InputError
-from selfplay import Loss, Trajectory
-from selfplay.estimators.advantages import AdvantageOptions
-from selfplay.estimators.baselines import Mars
-from selfplay.learning.learner import Learner
-from selfplay.learning.minibatches import random_parts
+from selfplay import Trajectory
+from selfplay.credit.advantages import AdvantageOptions
+from selfplay.credit.estimators import Mars
+from selfplay.learning.learner import Learner, minibatches
 from selfplay.learning.options import LearnerOptions, PolicyOptions
 from selfplay.learning.policy import Policy
-from selfplay.objectives.experience import Experience
-from selfplay.objectives.policy_gradient import Ppo, Reinforce
-from selfplay.objectives.segments import ChosenSegment
-from selfplay.recipe_files import load_recipe
+from selfplay.learning.whitening import whiten_adapters
+from selfplay.losses.segments import Experience, Segment
+from selfplay.losses.terms import ClippedGradient, LossSum, PolicyGradient
+from selfplay.recipe.files import load_recipe
+from selfplay.recipe.keys import make_recipe
+from selfplay.trainer import run_training
+from selfplay.upgrade import former_readings
+from tests.selfplay.teaching_support import values
 from tests.selfplay.test_objectives import losses, scores, written
 from tests.support import ROOT, Bot, cli, flags, self_play
 
@@ -41,8 +44,8 @@ def wrote(*replies):
 
 def test_the_dual_clip_bounds_the_loss_of_a_bad_token_that_grew_likelier():
     def loss(advantage, **settings):
-        (only,) = losses(Ppo(**settings), written(advantage))
-        return only.compute(scores(0.75, 0.25)).item()  # The ratios are 3 and 1.
+        (only,) = losses([ClippedGradient(**settings)], scores(0.75, 0.25), written(advantage))
+        return only.item()  # The ratios are 3 and 1.
 
     assert [loss(-1), loss(-1, dual_clip=1.4)] == pytest.approx([3 + 1, 1.4 + 1])
     assert loss(1, dual_clip=1.4) == loss(1) == pytest.approx(-1.2 - 1)
@@ -53,19 +56,15 @@ def test_averaging_over_sequences_gives_each_trajectory_the_same_weight():
     experience = Experience([wrote((5,), (6, 7, 8)), wrote((5,))], [[[1], [2]], [[-3]]])
 
     def loss_by_reply():
-        found = Reinforce(average_over="sequences").losses(experience)
-        sizes = [len(loss.segments[0].entries) for loss in found]
-        return [
-            loss.compute(scores(*[1 / math.e] * size, penalty=0.1 * size)).item()
-            for loss, size in zip(found, sizes, strict=True)
-        ]
+        loss = LossSum([PolicyGradient()], average_over="sequences")
+        found = values(loss, experience, lambda own: scores(*[1 / math.e] * len(own.entries)))
+        return [value.item() for value in found]
 
-    penalties = [0.1 * (1 / 4 + 1) / 2, 0.1 * (3 / 4) / 2]
     short, long = (1 / 4 - 3) / 2, (2 * 3 / 4) / 2
-    assert loss_by_reply() == pytest.approx([short + penalties[0], long + penalties[1]])
+    assert loss_by_reply() == pytest.approx([short, long])
     experience.segments[0].sampled_from = [math.log(0.5)]
-    experience.segments[0].reweigh([math.log(0.25)], cap=2)
-    assert loss_by_reply() == pytest.approx([short / 2 + penalties[0], long + penalties[1]])
+    experience.reweigh({experience.segments[0]: [math.log(0.25)]}, cap=2)
+    assert loss_by_reply() == pytest.approx([short / 2, long])
 
 
 def test_advantages_are_whitened_over_tokens():
@@ -88,20 +87,21 @@ def test_whitened_rewards_let_a_matchs_length_in():
 def test_weight_decay_shrinks_the_matrices(tiny_model, whitening):
     rank = 4 if whitening else 0
     policy = Policy(PolicyOptions(model=tiny_model, lora_rank=rank, whitening=whitening))
-    learner = Learner(policy, LearnerOptions(weight_decay=0.5), Reinforce())
-    segment = ChosenSegment(None, "Say.", ("yes", "no"))
+    learner = Learner(policy, LearnerOptions(weight_decay=0.5))
+    segment = Segment(None, "Say.", ("yes", "no"))
     segment.visits = [1, 0]
     if whitening:
-        learner.whiten([segment])
+        maps = whiten_adapters(policy, lambda: learner.rescorer.log_probabilities([segment]))
+        learner.start_whitened(maps)
     before = [weight.detach().clone() for weight in policy.weights]
-    learner.updates([[Loss([segment], lambda found: 0 * found.log_p.sum())]], [0.1])
+    learner.update(LossSum([PolicyGradient()]), [[segment]], [0.1], step=1)
     for weight, start in zip(policy.weights, before, strict=True):
         torch.testing.assert_close(weight, start * (0.95 if weight.dim() == 2 else 1))
 
 
 @pytest.mark.parametrize(("count", "sizes"), [(3, [3, 2, 2]), (48, [1] * 7)])
 def test_a_count_of_minibatches(count, sizes):
-    parts = random_parts(range(7), count, Random(0))
+    parts = minibatches(range(7), LearnerOptions(minibatches=count), False, Random(0))
     assert list(map(len, parts)) == sizes
     assert sorted(loss for part in parts for loss in part) == list(range(7))
 
@@ -112,8 +112,10 @@ def test_later_minibatches_are_clipped_against_the_weights_that_played(tiny_mode
     batch = [wrote((5, 6)), wrote((5, 7))]
     for played in batch:
         played.turns[0].prompt = "Say."
-    found = Ppo().losses(Experience(batch, [[[1]], [[1]]]))
-    assert Learner(policy, options, Ppo()).fit(found, 1)["clip fraction"] == 0.5
+    experience, loss = Experience(batch, [[[1]], [[1]]]), LossSum([ClippedGradient()])
+    learner = Learner(policy, options)
+    experience.reweigh(learner.rescorer.log_probabilities(experience.segments), cap=1)
+    assert learner.learn(loss, loss.batch(experience, learner), 1)["clip fraction"] == 0.5
 
 
 @pytest.mark.parametrize(("keys", "distinct"), [({}, 4), ({"top_k": 1}, 1), ({"top_p": 1e-6}, 1)])
@@ -134,7 +136,11 @@ def test_a_step_has_as_many_updates_as_the_authors(tiny_model, tmp_path, name, m
 @pytest.mark.parametrize("name", ["spiral", "mars"])
 def test_a_run_of_an_earlier_recipe_keeps_its_settings(tiny_model, tmp_path, name):
     small = SMALL | {"model": tiny_model, "games": "kuhn_poker", "held_out": []}
-    selfplay.train(ROOT / f"selfplay/recipes/earlier/{name}.toml", tmp_path, **small)
+    shipped = ROOT / "selfplay/recipe/shipped"
+    earlier = next(former_readings(name, {}, shipped)) | small
+    del earlier["extends"], earlier["precedence"]
+    earlier["baselines"] = [spec for spec in earlier["baselines"] if spec in ("random", "nash")]
+    run_training(make_recipe(earlier, name), tmp_path, lambda *_: None)
     with arena.open_run(tmp_path) as run:
         before = run.settings()
     more = flags("set", *(f"{key}={value}" for key, value in (small | {"steps": 2}).items()))

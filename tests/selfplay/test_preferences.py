@@ -13,9 +13,9 @@ from agents import Reply
 from arena.engine.runner import play_in_order
 from arena.records import Fixture
 from games import InputError, Stopped
-from selfplay.estimators.trajectories import POLICY, trajectories
-from selfplay.objectives.pairs import pairs_in
-from selfplay.objectives.preferences import Dmpo, Dpo, Kto, Sdpo
+from selfplay.credit.trajectories import POLICY, trajectories
+from selfplay.losses.pairs import pairs_in
+from selfplay.losses.preferences import Dmpo, Dpo, Kto, Sdpo
 from tests.selfplay.teaching_support import QUICK, experience_of, rollout, same_after_a_stop, total
 from tests.support import ALWAYS_BET, KING_ONLY, KUHN, Bot, cli
 
@@ -31,7 +31,7 @@ def loss_of(objective, *rollouts):
     experience = experience_of(*rollouts)
     for segment in experience.segments:
         segment.references["anchor"] = [math.log(0.5)] * 2
-    return total(objective.losses(experience), (0.8, 0.2)).item()
+    return total([objective], experience, (0.8, 0.2)).item()
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_a_written_side_sums_its_own_tokens():
     experience = experience_of(rollout("a", 1, tokens=(5, 6)), rollout("b", 0, tokens=(7, 8)))
     for segment, reference in zip(experience.segments, ([-1, -1], [-2, -0.5]), strict=True):
         segment.references["anchor"] = reference
-    found = total(Dpo(preference_beta=1).losses(experience), (0.8, 0.2))
+    found = total([Dpo(preference_beta=1)], experience, (0.8, 0.2))
     assert found.item() == pytest.approx(-math.log(sigmoid(-0.5)))
 
 
@@ -134,7 +134,7 @@ def test_branches_give_pairs_without_groups(tiny_model, tmp_path, sampler):
 def test_a_run_without_pairs_stops_at_once_and_says_why(tiny_model, tmp_path):
     for sampler in ("fresh", "rods"):
         with pytest.raises(InputError, match="group_size must exceed 1"):
-            selfplay.train("tic_tac_toe", tmp_path / "alone", objective="dpo", sampler=sampler)
+            selfplay.train(KUHN, tmp_path / "alone", games="pig", objective="dpo", sampler=sampler)
     # An untrained model's first reply is invalid, so every rollout is the same forfeit.
     job = {**QUICK, "model": tiny_model, "objective": "kto", "group_size": 2, "mode": "reply"}
     with pytest.raises(Stopped, match=r"first step has no pair.*had the same return"):

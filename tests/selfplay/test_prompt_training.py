@@ -11,25 +11,27 @@ from agents.local.generation import Sampler
 from agents.local.packing import Continuation
 from agents.local.scoring import Scorer
 from agents.registry import parse_spec
+from agents.settings import FINGERPRINT
 from arena.engine.referee import Limits
 from arena.engine.runner import play_in_order
 from arena.jobs import schedule
 from games import InputError
-from selfplay.estimators.trajectories import POLICY, trajectories
+from selfplay.credit.trajectories import POLICY, trajectories
 from selfplay.learning import checkpoints
 from selfplay.learning.examples import as_own_reply, examples_in
 from selfplay.learning.options import PolicyOptions
 from selfplay.learning.policy import Policy
 from selfplay.learning.rescoring import Rescorer
-from selfplay.objectives.experience import Experience
-from selfplay.objectives.policy_gradient import Reinforce
-from selfplay.objectives.segments import Scores
+from selfplay.losses.segments import Experience
+from selfplay.losses.terms import LossSum, PolicyGradient
 from tests.agents.test_generation import plain_scores, tokens_read
 from tests.agents.test_local_prompts import DROPS_THINKING, PLAIN
 from tests.agents.test_reason_mode import KUHN_TURN, plain_choice, script
+from tests.selfplay.teaching_support import values
 from tests.support import KUHN, cli, export, flags, self_play
 
 OPENS_AND_DROPS_THINKING = DROPS_THINKING.replace("assistant\n{%", "assistant\n<think>\n{%")
+OTHER_FILES = {"model": None, FINGERPRINT: None}
 SMALL = {"matches_per_step": 4, "evaluation_deals": 1, "max_tokens": 3, "device": "cpu"}
 
 
@@ -55,9 +57,7 @@ def gradient(policy, loss):
 
 def policy_gradient(policy, experience):
     scored = {s: v for pack in Rescorer(policy).score(experience.segments) for s, v in pack.items()}
-    losses = Reinforce().losses(experience)
-    terms = (loss.compute(Scores(*scored[loss.segments[0]], penalty=0)) for loss in losses)
-    return -gradient(policy, sum(terms))
+    return -gradient(policy, sum(values(LossSum([PolicyGradient()]), experience, scored.get)))
 
 
 def test_the_gradient_is_that_of_the_thought_and_of_the_choice(tiny_model):
@@ -153,7 +153,7 @@ def test_a_stopped_run_in_reason_mode_ends_like_an_unbroken_one(tiny_model, tmp_
     def train(run):
         keys = {"games": "kuhn_poker", "mode": "reason", "steps": 2, "checkpoint_every": 1}
         selfplay.train("rae_table", tmp_path / run, model=tiny_model, **keys, **SMALL)
-        return (tmp_path / run / "final/adapter_model.safetensors").read_bytes()
+        return (tmp_path / run / "final/fitted/adapter_model.safetensors").read_bytes()
 
     def interrupt(folder, step, *rest):
         """Step 2 is played, learned and stored, but not saved."""
@@ -170,7 +170,7 @@ def test_a_stopped_run_in_reason_mode_ends_like_an_unbroken_one(tiny_model, tmp_
     monkeypatch.setattr(checkpoints, "save", save)
     weights = train("stopped")
     assert weights == train("unbroken")
-    first_step = tmp_path / "stopped/checkpoints/step-1/adapter_model.safetensors"
+    first_step = tmp_path / "stopped/checkpoints/step-1/fitted/adapter_model.safetensors"
     assert weights != first_step.read_bytes()
     assert export(tmp_path / "stopped") == export(tmp_path / "unbroken")
     assert {match["outcome"] for match in export(tmp_path / "stopped")} == {"finished"}
@@ -193,17 +193,19 @@ def test_training_plays_with_the_prompt_keys_and_its_checkpoint_remembers_them(
     warm_start = {"warm_start_agent": "random", "warm_start_updates": 1, "warm_start_turns": 2}
     keys = {"model": tiny_model, "mode": mode, "steps": 1, "objective": "reinforce"}
     keys |= {"baselines": "random"} | warm_start | prompting | SMALL
+    limit = {"max_tokens": 3} if mode != "choose" else {}
+    keys = {key: value for key, value in keys.items() if key != "max_tokens"} | limit
     settings = flags("set", *(f"{key}={value}" for key, value in keys.items()))
     command = ["train", KUHN, "--out", run, *settings]
     assert cli(*command, command="selfplay").exit_code == 0
-    given = parse_spec(f"hf:{tiny_model}", {"mode": mode, "max_tokens": 3, **prompting}).identity()
+    given = parse_spec(f"hf:{tiny_model}", {"mode": mode, **limit, **prompting}).identity()
 
     file.write_text("Another {{ notes }} {{ text }}")
     changed = cli(*command, command="selfplay")
     assert (changed.exit_code, "prompt" in changed.stderr) == (2, True)
     file.unlink()
     remembered = parse_spec(f"hf:{run}").identity()
-    assert remembered | {"model": None} == given | {"model": None}
+    assert remembered | OTHER_FILES == given | OTHER_FILES
     prompts = [m["turns"][0]["prompt"] for m in export(run) if m["seats"][0] == POLICY]
     prompts.append(arena.play("kuhn_poker", [f"hf:{run}", "random"]).turns[0].prompt)
     assert len(prompts) == 5
@@ -226,7 +228,7 @@ def test_prompt_keys_that_cannot_work_are_refused_before_a_model_loads(tmp_path,
 
 def test_training_in_choose_mode_warns_that_it_is_mute_before_a_model_loads(tmp_path, caplog):
     with pytest.raises(InputError, match="no-such-model"):
-        selfplay.train(KUHN, tmp_path, model="./no-such-model", games="avalon")
+        selfplay.train(KUHN, tmp_path, model="./no-such-model", games="avalon", mode="choose")
     assert caplog.text.count("choose mode is mute") == 1
 
 

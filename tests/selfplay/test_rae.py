@@ -1,7 +1,6 @@
 """The default recipe trains an ordinary model, under varied wordings."""
 
 import json
-import math
 import re
 from contextlib import chdir
 from dataclasses import replace
@@ -17,14 +16,12 @@ import selfplay
 from agents.local.packing import Choice
 from agents.prompts.wordings import unseen_wordings
 from games import InputError, Stopped
-from selfplay.learning.move_anchor import MoveAnchor
-from selfplay.learning.muon import orthogonalised
+from selfplay.learning.optimiser import orthogonalised
 from selfplay.learning.options import PolicyOptions
 from selfplay.learning.policy import Policy
-from selfplay.learning.rehearsal import Rehearsal
-from selfplay.objectives.segments import ChosenSegment, WrittenSegment
-from selfplay.recipe import Recipe
-from selfplay.recipe_files import load_recipe
+from selfplay.learning.references import Rehearsal
+from selfplay.recipe.files import load_recipe
+from selfplay.recipe.keys import Recipe
 from selfplay.upgrade import upgraded
 from tests.selfplay.test_credit_training import stop_at
 from tests.selfplay.test_learning import curve
@@ -185,41 +182,6 @@ def test_muons_step_is_as_long_in_weak_directions_as_in_strong_ones():
     )
 
 
-def played(kind, entries, log_p, visits, move=None):
-    segment = kind(None, "prompt", entries, list(log_p), move, situation="King")
-    segment.visits = visits
-    return segment
-
-
-def test_the_anchor_is_a_moving_mean_of_a_situations_play():
-    def anchor_after(anchor, bet):
-        segment = played(ChosenSegment, ("bet", "check"), map(math.log, (bet, 1 - bet)), [1, 1])
-        anchor.follow([segment])
-        anchor.inform([segment])
-        return math.exp(segment.references["anchor"][0])
-
-    anchor = MoveAnchor(rate=0.5)
-    assert [anchor_after(anchor, bet) for bet in (0.8, 0.2, 0.6)] == pytest.approx([0.8, 0.5, 0.45])
-    for _ in range(10):
-        anchor.follow([])
-    assert (anchor.state_dict(), anchor_after(anchor, 0.1)) == ({}, pytest.approx(0.1))
-
-
-def test_a_reply_is_as_far_from_the_anchor_as_its_move():
-    def step(bets, checks):
-        counts = {"bet": bets, "check": checks, None: 5}
-        segments = [played(WrittenSegment, (7, 0), (-1, 0), [n, n], m) for m, n in counts.items()]
-        anchor.follow(segments)
-        anchor.inform(segments)
-        return [segment.references.get("anchor") for segment in segments]
-
-    anchor = MoveAnchor(rate=1.0)
-    step(bets=1, checks=1)
-    bet, check, invalid = step(bets=3, checks=1)
-    assert bet == pytest.approx([-1 + math.log(2 / 3), math.log(2 / 3)])
-    assert (check[1], invalid) == (pytest.approx(math.log(2)), None)
-
-
 @pytest.mark.parametrize("mode", ["choose", "reply"])
 def test_a_file_gets_the_keys_of_rae_that_it_leaves_out(tmp_path, mode):
     (file := tmp_path / "mine.toml").write_text(f'games = "kuhn_poker"\nmode = "{mode}"\nseed = 3')
@@ -241,7 +203,7 @@ def test_a_file_extends_another_or_none(tmp_path):
 @pytest.mark.parametrize("prompt", ["default", "brief"])
 def test_a_named_prompt_is_the_only_one(prompt):
     recipe = load_recipe("rae", {"games": "kuhn_poker", "prompt": prompt})
-    assert (recipe.wording(2), recipe.unseen_wordings) == (None, 0)
+    assert (recipe.wordings, recipe.unseen_wordings) == (0, 0)
 
 
 def test_a_prompt_that_is_trained_on_does_not_count_as_unseen(tiny_model, tmp_path):

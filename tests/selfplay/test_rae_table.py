@@ -13,14 +13,15 @@ import transformers
 import agents
 import games
 import selfplay
+from games import InputError
 from selfplay.evaluation.metrics import ProgressLine
 from selfplay.learning.whitening import whiten, whitening_map
-from selfplay.recipe_files import load_recipe
-from selfplay.rollouts.step_size import StepSize
+from selfplay.recipe.files import load_recipe
+from selfplay.rollouts.playing import StepSize
 from selfplay.rollouts.survey import random_matches, return_deviation
 from tests.selfplay.test_learning import curve
-from tests.selfplay.test_training import assert_a_kill_changes_nothing
-from tests.support import export, first_decision, flags, save_tiny_model, self_play
+from tests.selfplay.test_parts import FITTED, stop_at
+from tests.support import export, first_decision, save_tiny_model, self_play
 
 SHORT = {"steps": 6, "matches_per_step": 64, "checkpoint_every": 2, "evaluation_deals": 4}
 
@@ -36,7 +37,9 @@ def test_the_real_model_nears_the_equilibrium_only_with_its_anchor(
     assert (max(curve(tmp_path, "exploitability")[-3:]) < 0.17) == bool(anchor_weight)
 
     (reply,) = agents.make(f"hf:{tmp_path},device=cpu").act([first_decision("kuhn_poker")])
-    model = peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path / "final", dtype=torch.float32)
+    model = peft.AutoPeftModelForCausalLM.from_pretrained(
+        tmp_path / "final/fitted", dtype=torch.float32
+    )
     tokenizer = transformers.AutoTokenizer.from_pretrained(real_model)
     logits = model(**tokenizer(reply.prompt, return_tensors="pt")).logits[0, -1]
     plain = logits[[tokenizer(move).input_ids[0] for move in reply.probabilities]].softmax(0)
@@ -44,14 +47,13 @@ def test_the_real_model_nears_the_equilibrium_only_with_its_anchor(
     assert json.loads((tmp_path / "final/arena_agent.json").read_text())["dtype"] == "float32"
 
 
-def test_a_whitened_adapter_gets_a_warning_in_another_game(real_model, tmp_path, caplog):
+def test_a_whitened_adapter_is_refused_in_another_game(real_model, tmp_path):
     job = {**SHORT, "steps": 1, "baselines": []}
     selfplay.train("rae_table", tmp_path / "start", games="kuhn_poker", model=real_model, **job)
-    for game, warns in (("kuhn_poker", False), ("tiny_hanabi", True)):
-        selfplay.train(
-            "rae_table", tmp_path / game, games=game, model=str(tmp_path / "start"), **job
-        )
-        assert ("whitened for other prompts" in caplog.text) == warns
+    job["model"] = str(tmp_path / "start")
+    selfplay.train("rae_table", tmp_path / "same", games="kuhn_poker", **job)
+    with pytest.raises(InputError, match="whitened for other prompts"):
+        selfplay.train("rae_table", tmp_path / "other", games="tiny_hanabi", **job)
 
 
 @pytest.mark.parametrize(
@@ -88,13 +90,17 @@ def test_the_anchor_trails_the_weights(tiny_model, tmp_path, settings):
     ],
     ids=["choose", "reply"],
 )
-def test_a_killed_run_ends_with_the_same_weights(tiny_model, tmp_path, settings):
-    keys = {**SHORT, "steps": 8, "checkpoint_every": 4, "model": tiny_model, "device": "cpu"}
-    keys |= settings
-    command = ["train", "rae_table", *flags("game", "kuhn_poker", "leduc_poker")]
-    command += flags("set", *(f"{key}={value}" for key, value in keys.items()))
-    killed = assert_a_kill_changes_nothing(command, tmp_path)
-    assert {match["game"] for match in export(killed)} == {"kuhn_poker", "leduc_poker"}
+def test_a_stopped_run_ends_with_the_same_weights(tiny_model, tmp_path, settings):
+    keys = {**SHORT, "steps": 4, "model": tiny_model, "device": "cpu", **settings}
+    keys |= {"games": ["kuhn_poker", "tiny_hanabi"]}
+    stopped, unbroken = tmp_path / "stopped", tmp_path / "unbroken"
+    with pytest.raises(KeyboardInterrupt):
+        selfplay.train("rae_table", stopped, progress=stop_at(3), **keys)
+    for out in (stopped, unbroken):
+        selfplay.train("rae_table", out, **keys)
+    assert (stopped / FITTED).read_bytes() == (unbroken / FITTED).read_bytes()
+    assert export(stopped) == export(unbroken)
+    assert {match["game"] for match in export(stopped)} == set(keys["games"])
 
 
 def test_minibatches_take_several_updates(tiny_model, tmp_path):

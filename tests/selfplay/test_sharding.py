@@ -9,15 +9,14 @@ import pytest
 import torch
 from torch import distributed
 
+from selfplay.distributed.sharding import ShardedLearner, join_states, shard_of, split_state
+from selfplay.learning.learner import Learner
 from selfplay.learning.options import LearnerOptions, PolicyOptions
 from selfplay.learning.policy import Policy
-from selfplay.learning.sharded_state import join_states, shard_of, split_state
-from selfplay.learning.sharding import ShardedWeights
-from selfplay.learning.trained_weights import TrainedWeights
-from selfplay.learning.updater import Updater
-from selfplay.learning.weight_copy import WeightCopy
-from selfplay.objectives.policy_gradient import Ppo
-from selfplay.objectives.segments import ChosenSegment, WrittenSegment
+from selfplay.learning.references import WeightCopy
+from selfplay.losses.penalties import Anchor, StartingModel
+from selfplay.losses.segments import Segment
+from selfplay.losses.terms import LossSum, PolicyGradient
 from tests.agents.test_local_models import DEVICES
 from tests.support import save_tiny_model
 
@@ -29,22 +28,23 @@ CASES = {
     "unpackable, with a tied head": WHOLE | {"model": "gemma2"},
     "roles of rank 1": {"mode": "reply", "lora_rank": 1, "adapter_per_role": True},
 }
-OPTIONS = LearnerOptions(kl_weight=0.1, anchor_weight=0.5, weight_decay=0.1, max_grad_norm=0.5)
+OPTIONS = LearnerOptions(weight_decay=0.1, max_grad_norm=0.5)
+LOSS = LossSum([PolicyGradient(), StartingModel(kl_weight=0.1), Anchor(anchor_weight=0.5)])
 
 
 def minibatches_for(policy):
-    """Of three losses and of one, so that two learners get unequal shares, and once none."""
+    """Of three segments and of one, so that two learners get unequal shares, and once none."""
     rng, segments = Random(0), []
     for number, role in enumerate("aabb"):
         adapter, prompt = policy.adapter_for(role), f"Your card: {number}."
         if policy.options.mode == "choose":
-            segment = ChosenSegment(adapter, prompt, ("bet", "check"))
+            segment = Segment(adapter, prompt, ("bet", "check"))
         else:
-            segment = WrittenSegment(adapter, prompt, tuple(rng.sample(range(2, 99), 3 + number)))
+            segment = Segment(adapter, prompt, tuple(rng.sample(range(2, 99), 3 + number)))
         segment.add(SimpleNamespace(move="bet"), [rng.gauss()], 1.0)
+        segment.share = 0.25
         segments.append(segment)
-    losses = Ppo().losses_on(segments, 0.01)
-    return losses[:3], losses[3:]
+    return segments[:3], segments[3:]
 
 
 def train(folder, case, device, rank=None, steps=(1, 2), saved=None):
@@ -52,19 +52,21 @@ def train(folder, case, device, rank=None, steps=(1, 2), saved=None):
     settings = {"model": "llama", "device": device} | CASES[case]
     options = PolicyOptions(**settings | {"model": str(folder / settings["model"])})
     policy = Policy(options, "ab" if options.adapter_per_role else ())
-    weights = (TrainedWeights if rank is None else ShardedWeights)(policy)
-    updater, share = Updater(weights, OPTIONS, Ppo()), (0, 1) if rank is None else (rank, 2)
+    learner = (Learner if rank is None else ShardedLearner)(policy, OPTIONS, LOSS.references)
+    share = (0, 1) if rank is None else (rank, 2)
     if saved:
-        updater.load_state_dict(split_state(saved, *share))
-        for tensor, whole in zip(weights.tensors, saved["weights"], strict=True):
+        learner.load_update_state(split_state(saved, *share))
+        for tensor, whole in zip(learner.tensors, saved["weights"], strict=True):
             tensor.detach().copy_(shard_of(whole, *share))
-    start = [tensor.detach().clone() for tensor in weights.tensors]
+    start = [tensor.detach().clone() for tensor in learner.tensors]
     for step in steps:
         parts = [part[share[0] :: share[1]] for part in minibatches_for(policy)]
-        (metrics,) = updater.updates(parts, [1e-4], False, step)
-    end = [tensor.detach() for tensor in weights.tensors]
+        for reference in LOSS.references:
+            learner.consult(reference, [segment for part in parts for segment in part])
+        (metrics,) = learner.update(LOSS, parts, [1e-4], step)
+    end = [tensor.detach() for tensor in learner.tensors]
     moved = list(map(torch.sub, end, start))
-    return {"weights": end, "moved": moved, "metrics": metrics, **updater.state_dict()}
+    return {"weights": end, "moved": moved, "metrics": metrics, **learner.update_state()}
 
 
 def learner_process(rank, folder, device):
@@ -155,7 +157,7 @@ def test_a_state_goes_from_one_learner_to_two_and_back(sharded):
 def test_a_bfloat16_anchor_keeps_moves_that_are_too_small_for_it(device):
     """Each move is a twentieth of the gap between two bfloat16 values near 1, or less."""
     weight = torch.tensor([1.0, -1.0], device=device).repeat(2000, 1)
-    anchor = WeightCopy(SimpleNamespace(tensors=[weight]), low_precision=True)
+    anchor = WeightCopy(None, [weight], low_precision=True)
     weight += 0.02
     for step in range(100):
         anchor.follow(0.01, seed=step)
@@ -170,6 +172,6 @@ def test_a_reference_leaves_the_weights_as_they_were_and_no_stale_scores(tiny_mo
     policy = Policy(PolicyOptions(model=tiny_model, lora_rank=0, dtype="bfloat16", device=device))
     before, seen = flat(policy.weights).detach(), []
     policy.weights_changed = lambda: seen.append(flat(policy.weights).detach())
-    with WeightCopy(TrainedWeights(policy), low_precision=True).applied():
+    with WeightCopy(policy, policy.weights, low_precision=True).applied():
         pass
     assert torch.equal(torch.stack(seen), torch.stack([before.bfloat16().float(), before]))

@@ -9,8 +9,8 @@ import arena
 import selfplay
 from arena.store import RunWriter
 from games import InputError
-from selfplay.recipe_files import load_recipe, recipes
-from selfplay.stored_recipe import stored_recipe
+from selfplay.recipe.files import load_recipe, recipes
+from selfplay.recipe.stored import stored_recipe
 from selfplay.upgrade import upgraded
 from tests.released_runs import TRAININGS
 from tests.support import KUHN, ROOT, cli
@@ -39,8 +39,8 @@ def test_a_released_run_gives_its_recipe(name):
     shutil.copytree(ROOT / "tests/stored/format-1" / name, "run")
     recipe = stored_recipe("run", {"steps": 9}, "model")
     with RunWriter("run") as run:
-        run.check_same_settings(recipe.identity() | {"steps": 6}, upgraded({}))
-    assert (recipe.steps, recipe.objective) == (9, TRAININGS[name]["objective"])
+        run.check_same_settings(recipe.identity() | {"steps": 6}, upgraded(run.settings()))
+    assert (recipe.steps, recipe.objective) == (9, contents("run")[0]["objective"])
 
 
 def test_whatever_names_code_a_file_or_a_server_waits_for_trust(server):

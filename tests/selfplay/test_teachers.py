@@ -21,20 +21,25 @@ from arena.engine.runner import play_in_order
 from arena.records import Fixture
 from arena.store import RunWriter
 from games import InputError
-from selfplay.estimators.credit import assign_credit
-from selfplay.estimators.table import ESTIMATORS
-from selfplay.estimators.trajectories import POLICY, trajectories
+from selfplay.credit.advantages import assign_credit
+from selfplay.credit.table import ESTIMATORS
+from selfplay.credit.trajectories import POLICY, trajectories
 from selfplay.learning.learner import Learner
 from selfplay.learning.options import LearnerOptions, PolicyOptions
 from selfplay.learning.policy import Policy
-from selfplay.objectives.distillation import Atod, Distil
-from selfplay.objectives.experience import PlayedTurn, TaughtTurn
-from selfplay.objectives.self_teaching import SelfDistil, Serl, StepOpsd
+from selfplay.losses.segments import PlayedTurn, Scores
+from selfplay.losses.teaching import Distil, FadingDistil, SelfDistil, Serl, StepOpsd
+from selfplay.losses.terms import LossSum, PolicyGradient
 from selfplay.rollouts.stored_prefixes import StoredPrefixes
-from selfplay.teaching.other_agents import checked_teacher, load_teacher
-from selfplay.teaching.teacher import shown_to
-from selfplay.teaching.told_anchor import ToldAnchor
-from tests.selfplay.teaching_support import QUICK, experience_of, rollout, same_after_a_stop, total
+from selfplay.teaching.teachers import ToldAnchor, shown_to, teacher_for
+from tests.selfplay.teaching_support import (
+    QUICK,
+    experience_of,
+    rollout,
+    same_after_a_stop,
+    total,
+    values,
+)
 from tests.support import KUHN, Bot, cli, flags, self_play
 
 # The student gives a and b 0.8 and 0.2, and the teacher 0.5 each.
@@ -45,43 +50,44 @@ GRADIENT_LOSS = -math.log(0.8)
 
 def taught(*rollouts, teacher=(0.5, 0.5), progress=0.0):
     experience, log_p = experience_of(*rollouts, progress=progress), tuple(map(math.log, teacher))
-    experience.taught = [
-        TaughtTurn(each.trajectory, each.number, each.segment, each.advantages, log_p)
-        for each in experience.played_turns()
-    ]
+    experience.taught = [replace(each, teacher_log_p=log_p) for each in experience.played_turns()]
     return experience
 
 
 @pytest.mark.parametrize(
-    ("objective", "progress", "loss"),
+    ("terms", "progress", "loss"),
     [
-        (Distil(teacher="t"), 0, REVERSE),
-        (Distil(teacher="t", divergence="forward"), 0, FORWARD),
-        (Atod(teacher="t"), 0.25, 0.75 * REVERSE + 0.25 * GRADIENT_LOSS),
-        (SelfDistil(self_distil_weight=0.5), 0, GRADIENT_LOSS + 0.5 * REVERSE),
+        ([Distil(teacher="t")], 0, REVERSE),
+        ([Distil(teacher="t", divergence="forward")], 0, FORWARD),
+        (
+            [PolicyGradient(), FadingDistil(teacher="t")],
+            0.25,
+            0.75 * REVERSE + 0.25 * GRADIENT_LOSS,
+        ),
+        ([PolicyGradient(), SelfDistil(self_distil_weight=0.5)], 0, GRADIENT_LOSS + 0.5 * REVERSE),
     ],
 )
-def test_the_loss_of_each_kind_of_distillation(objective, progress, loss):
-    losses = objective.losses(taught(rollout("aa", 1), progress=progress))
-    assert total(losses, (0.8, 0.2)).item() == pytest.approx(loss)
+def test_the_loss_of_each_kind_of_distillation(terms, progress, loss):
+    found = total(terms, taught(rollout("aa", 1), progress=progress), (0.8, 0.2))
+    assert found.item() == pytest.approx(loss)
 
 
 def test_a_turn_is_taught_as_much_as_its_sampler_lets_it_count():
     experience = taught(replace(rollout("aa", 0), weights=[3, 1]))
-    losses = Distil(teacher="t").losses(experience)
-    found = [total([loss], (0.8, 0.2)).item() for loss in losses]
+    scores = Scores(torch.tensor([0.8, 0.2]).log(), None)
+    found = values(LossSum([Distil(teacher="t")]), experience, lambda _: scores)
     assert found == pytest.approx([0.75 * REVERSE, 0.25 * REVERSE])
 
 
 def test_a_move_that_the_teacher_never_plays_has_a_finite_cost():
-    objective = Distil(teacher="t", teacher_smoothing=0.1)
-    found = total(objective.losses(taught(rollout("a", 0), teacher=(1, 1e-30))), (0.8, 0.2))
+    term = Distil(teacher="t", teacher_smoothing=0.1)
+    found = total([term], taught(rollout("a", 0), teacher=(1, 1e-30)), (0.8, 0.2))
     assert found.item() == pytest.approx(0.8 * math.log(0.8 / 0.95) + 0.2 * math.log(0.2 / 0.05))
 
 
 def test_each_written_token_is_pushed_by_its_gap_from_the_teacher():
     log_p = torch.tensor([0.8, 0.2]).log().requires_grad_()
-    loss = total(Distil(teacher="t").losses(taught(rollout("a", 0, tokens=(5, 6)))), log_p)
+    loss = total([Distil(teacher="t")], taught(rollout("a", 0, tokens=(5, 6))), log_p)
     loss.backward()
     assert loss.item() == pytest.approx(math.log(1.6 * 0.4))
     assert log_p.grad.tolist() == pytest.approx([math.log(1.6), math.log(0.4)])
@@ -94,12 +100,8 @@ def test_each_taught_depth_lasts_as_long():
 
 def advantages_under(objective, experience):
     """What each segment's entries are pushed by, in units of one turn."""
-    found = []
-    for loss in objective.losses(experience):
-        log_p = torch.zeros(2, requires_grad=True)
-        total([loss], log_p).backward()
-        found += (-log_p.grad * sum(s.turns for s in experience.segments)).tolist()
-    return found
+    objective.prepare(experience, None)
+    return [each for segment in experience.segments for each in segment.advantage_sums]
 
 
 @pytest.mark.parametrize(
@@ -135,17 +137,25 @@ def played_by(policy, game, deals):
     return experience_of(*trajectories(replace(m, seats=(POLICY,) * 2) for m in matches))
 
 
+def lessons_of(teacher, experience, learner):
+    teacher.teach(experience, learner)
+    return experience.taught
+
+
 def test_minimax_is_asked_about_the_very_position_and_only_as_deep_as_is_taught(tiny_model):
     policy, played = Policy(PolicyOptions(model=tiny_model)), [games.info("tic_tac_toe")]
     objective = Distil(teacher="minimax", taught_turns_start=2, taught_turns_end=2)
-    teacher = load_teacher(checked_teacher(objective, "choose", played), objective, policy, played)
+    teacher = teacher_for([objective], "choose", played)
+    teacher.load(policy)
     solver, seen = agents.make("minimax"), {}
 
     def explore(decision):
         seen[decision.text] = solver.act([decision])[0].probabilities
         return decision.rng.choice(decision.legal_moves)
 
-    lessons = teacher.teach(played_by(Bot(explore), "tic_tac_toe", 3), None)
+    experience = played_by(Bot(explore), "tic_tac_toe", 3)
+    experience.reweigh({own: [0.0] * len(own.entries) for own in experience.segments}, cap=1)
+    lessons = lessons_of(teacher, experience, None)
     assert Counter(each.number for each in lessons) == {0: 6, 1: 6}
     for each in lessons:
         wanted = [seen[each.turn.observation].get(move, 0) for move in each.segment.entries]
@@ -156,9 +166,10 @@ def test_minimax_is_asked_about_the_very_position_and_only_as_deep_as_is_taught(
 def test_a_model_that_teaches_its_own_copy_has_nothing_to_add(tiny_model, mode):
     policy = Policy(PolicyOptions(model=tiny_model, mode=mode, max_tokens=3, temperature=0.7))
     objective, played = Distil(teacher=f"hf:{tiny_model}"), [games.info("kuhn_poker")]
-    teacher = load_teacher(checked_teacher(objective, mode, played), objective, policy, played)
+    teacher = teacher_for([objective], mode, played)
+    teacher.load(policy)
     experience = played_by(policy, "kuhn_poker", 3)
-    lessons = teacher.teach(experience, None)
+    lessons = lessons_of(teacher, experience, None)
     assert {each.segment for each in lessons} == set(experience.segments)
     assert max(abs(gap) for each in lessons for gap in each.gaps) < 1e-3
 
@@ -192,13 +203,13 @@ def test_the_anchor_is_told_what_the_policy_was_not(tiny_model, tmp_path, monkey
     with RunWriter(tmp_path / "evolution") as run:
         run.add_artefact("generation", 1, {"memory": [{"text": "Bet the king.", "matches": []}]})
     policy = Policy(PolicyOptions(model=tiny_model))
-    learner, asked = Learner(policy, LearnerOptions(), Serl()), []
-    scores = learner.reference_scores
+    learner, asked = Learner(policy, LearnerOptions(), ["anchor"]), []
+    scores = learner.scores_under
     monkeypatch.setattr(
-        learner, "reference_scores", lambda name, told: asked.extend(told) or scores(name, told)
+        learner, "scores_under", lambda name, told: asked.extend(told) or scores(name, told)
     )
     teacher = ToldAnchor(None if source == "outcome" else str(tmp_path / source))
-    lessons = teacher.teach(played_by(policy, "kuhn_poker", 1), learner)
+    lessons = lessons_of(teacher, played_by(policy, "kuhn_poker", 1), learner)
     for each, told in zip(lessons, asked, strict=True):
         ending = f"was {each.turn.move}, and the match ended with a return of "
         hint = f"{ending}{each.trajectory.payoff:+g}" if source == "outcome" else "Bet the king."

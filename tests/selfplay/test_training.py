@@ -14,8 +14,8 @@ import arena
 import games
 import selfplay
 from arena.reports.training_warnings import problems
-from selfplay.estimators.trajectories import trajectories
-from selfplay.objectives.mirror import Mirror
+from selfplay.credit.trajectories import trajectories
+from selfplay.losses.mirror import Mirror
 from tests.agents.test_local_models import DEVICES
 from tests.support import KUHN, SELFPLAY, cli, export, first_decision, flags, wait_until
 
@@ -245,16 +245,15 @@ def test_a_passing_swing_is_no_collapse():
 def test_a_bad_step_stops_with_advice_and_keeps_the_checkpoint(
     trained, tiny_model, tmp_path, monkeypatch, mishap, advice
 ):
-    usual = Mirror.losses
+    usual = Mirror.loss
 
-    def failing(objective, experience):
-        if (tmp_path / "checkpoints/step-2").exists():
-            return [selfplay.Loss([segment], mishap) for segment in experience.segments]
-        return usual(objective, experience)
+    def failing(term, segment, scores):
+        is_late = (tmp_path / "checkpoints/step-2").exists()
+        return mishap(scores) if is_late else usual(term, segment, scores)
 
     command = ["train", KUHN, "--out", tmp_path, *settings(tiny_model)]
     with monkeypatch.context() as patch:
-        patch.setattr(Mirror, "losses", failing)
+        patch.setattr(Mirror, "loss", failing)
         result = cli(*command, command="selfplay")
     assert result.exit_code == 1
     assert advice in result.stderr
@@ -276,6 +275,7 @@ def test_one_policy_plays_every_role_of_a_game_with_talk(tiny_model, tmp_path):
         model=tiny_model,
         games="werewolf,players=5",
         baselines=["scripted"],
+        mode="choose",
         **overrides,
     )
     assert final["return/Werewolf"] == -final["return/Seer"]
@@ -295,13 +295,11 @@ def test_every_shipped_recipe_runs_with_a_small_model(tiny_model, tmp_path, name
     small = {
         "steps": 1,
         "matches_per_step": 16,
-        "max_tokens": 4,
         "evaluation_deals": 1,
         "baselines": "random",
         "max_turns": 6,
-        "warm_start_updates": 1,
     }
-    small |= {"games": "pig"} if name == "rae" else {}
+    small |= {"games": "pig"} if name.startswith("rae") else {"max_tokens": 4}
     final = selfplay.train(name, tmp_path, model=tiny_model, **small)
     assert math.isfinite(final["loss"])
     assert name in cli("recipes", command="selfplay").stdout
@@ -310,18 +308,18 @@ def test_every_shipped_recipe_runs_with_a_small_model(tiny_model, tmp_path, name
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["khun"], "'kuhn'"),
-        (["kuhn", "--set", "step=3"], "'steps'"),
-        (["kuhn", "--set", "steps=many"], "integer"),
-        (["kuhn", "--set", "steps"], "key=value"),
-        (["kuhn", "--set", "objective=miror"], "'mirror'"),
-        (["kuhn", "--game", "chess", "--set", "baselines=nash"], "nash cannot play"),
+        (["rea"], "'rae'"),
+        ([KUHN, "--set", "step=3"], "'steps'"),
+        ([KUHN, "--set", "steps=many"], "integer"),
+        ([KUHN, "--set", "steps"], "key=value"),
+        ([KUHN, "--set", "objective=miror"], "'mirror'"),
+        ([KUHN, "--game", "chess", "--set", "baselines=nash"], "nash cannot play"),
         (["rae"], "--game"),
         (["rae", "--game", "kuhn"], "'kuhn_poker'"),
-        (["kuhn", "--set", "estimator=grpo"], "group_size"),
-        (["kuhn", "--set", "mode=reply"], "mirror needs"),
-        (["kuhn", "--set", "warm_start=nowhere"], "not a run"),
-        (["kuhn", "--set", "model=./nothing/here"], "./nothing/here"),
+        ([KUHN, "--set", "estimator=grpo"], "group_size"),
+        ([KUHN, "--set", "mode=reply"], "Mirror needs"),
+        ([KUHN, "--set", "warm_start=nowhere"], "not a run"),
+        ([KUHN, "--set", "model=./nothing/here"], "./nothing/here"),
         (["missing.toml"], "cannot read"),
     ],
 )

@@ -26,7 +26,7 @@ def test_void_matches_stop_it_with_their_reason(tiny_model):
     def fail_in_one_match(decision):
         first.append(decision.match_id)
         if decision.match_id == first[0]:
-            raise MemoryError("no room")
+            raise OSError("no room")
         return play_at_random(decision)
 
     with pytest.raises(Stopped, match=r"1 of 8 matches are void.*no room"):

@@ -8,9 +8,9 @@ import pytest
 import arena
 import selfplay
 from games import InputError, Stopped
-from selfplay.objectives.segments import Segment
-from selfplay.recipe_files import load_recipe
-from selfplay.rollouts.vllm.publishing import Publisher
+from selfplay.distributed.vllm_publishing import Publisher
+from selfplay.losses.segments import Experience
+from selfplay.recipe.files import load_recipe
 from tests.support import KUHN_REPLY, cli, free_port, save_tiny_model
 from tests.vllm_stand_in import Failure, VllmStandIn
 
@@ -22,7 +22,7 @@ BOTH_KINDS = pytest.mark.parametrize("kind", [{}, WHOLE], ids=["adapter", "whole
 
 @pytest.fixture(autouse=True)
 def short_rests(monkeypatch, short_pauses):
-    monkeypatch.setattr("selfplay.rollouts.vllm.server._REST_SECONDS", 0.02)
+    monkeypatch.setattr("selfplay.distributed.vllm_servers._REST_SECONDS", 0.02)
     monkeypatch.delenv("VLLM_API_KEY", raising=False)
 
 
@@ -152,7 +152,7 @@ def test_a_long_outage_stops_the_run_which_continues_elsewhere(
         if len(vllm.replies) >= 15:
             raise Failure(503, "EngineCore encountered an issue")
 
-    monkeypatch.setattr("selfplay.rollouts.vllm.agent._LONGEST_OUTAGE_SECONDS", 0.1)
+    monkeypatch.setattr("selfplay.distributed.vllm_publishing._LONGEST_OUTAGE_SECONDS", 0.1)
     vllm.before = fail_later
     with pytest.raises(Stopped, match=r"EngineCore.*run the same command again"):
         train()
@@ -195,8 +195,13 @@ def test_past_checkpoints_of_whole_weights_play_here(train):
 
 
 def test_a_gap_is_logged_warned_of_and_corrected_up_to_the_cap(train, vllm, caplog, monkeypatch):
-    weights, reweigh = [], Segment.reweigh
-    monkeypatch.setattr(Segment, "reweigh", lambda *given: weights.extend(reweigh(*given)))
+    weights, reweigh = [], Experience.reweigh
+
+    def noted(experience, *given):
+        reweigh(experience, *given)
+        weights.extend(each for segment in experience.segments for each in segment.importance)
+
+    monkeypatch.setattr(Experience, "reweigh", noted)
     vllm.reply_error = 0.3
     metrics = train(steps=1)
     assert metrics["log-probability gap"][1] == pytest.approx(0.3, abs=ROUNDING)

@@ -95,7 +95,7 @@ def _fixed_settings(plan: Plan) -> dict[str, Any]:
 def _check_continues(run: RunWriter, plan: Plan) -> None:
     run.check_command("diagnose")
     if run.agents_with_records():
-        run.check_same_settings(_fixed_settings(plan), Settings.defaults())
+        run.check_same_settings(_fixed_settings(plan), Settings.defaults() | run.settings())
     run.check_same_game(plan.game)
     check_same_agents(run, plan.entrants, plan.settings.retry_void)
 

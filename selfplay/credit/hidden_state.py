@@ -1,0 +1,75 @@
+"""What a seat could not see, found by playing its match back after it has ended.
+
+Only a critic and the belief reward read this. No prompt of the policy is made from it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from arena.analysis.playback import play_back
+from games import Stopped, info
+from games.rules import View
+from selfplay.credit.estimators import Question, StateReader
+from selfplay.credit.trajectories import Batch, Trajectory
+
+Views = tuple[View, View]
+"""Before a turn: what its seat knew, and the whole truth."""
+Secret = tuple[str, str]
+"""A name and a value. In Kuhn poker, the first seat's one secret may be `("cards 2", "King")`."""
+
+
+def turn_views(batch: Batch) -> list[list[Views]]:
+    """For each trajectory, the views before each of its turns."""
+    found, playback = [], None
+    for played in batch:
+        match = played.recorded_match
+        if playback is None or playback.match is not match:
+            playback = play_back(match, named=True)  # The recipe names its games.
+        if playback is None:
+            raise Stopped(f"{match.game} does not repeat a match from its seed and its moves")
+        view, states = playback.rules.view, map(playback.state, played.turn_numbers)
+        found.append([(view(state, played.seat), view(state, None)) for state in states])
+    return found
+
+
+def secrets(seen: Any, truth: Any, name: str = "") -> Iterator[Secret]:
+    """All that a view leaves empty and the truth has."""
+    if isinstance(seen, dict) and isinstance(truth, dict):
+        for key in (key for key in seen if key in truth):
+            yield from secrets(seen[key], truth[key], f"{name} {key}".strip())
+    elif isinstance(seen, list) and isinstance(truth, list) and len(seen) == len(truth):
+        for number, pair in enumerate(zip(seen, truth, strict=True), start=1):
+            yield from secrets(*pair, f"{name} {number}")
+    elif seen is None and truth is not None:
+        yield name, str(truth)
+
+
+def belief_gains(
+    batch: Batch, secrets: Sequence[Sequence[Sequence[Secret]]], policy: StateReader, at_start: bool
+) -> list[list[float]]:
+    """For each turn, the mean rise in the log-probability of its `secrets` by the seat's next."""
+    values = defaultdict(set)
+    for played, own in zip(batch, secrets, strict=True):
+        for name, value in (secret for turn in own for secret in turn):
+            values[played.game, name].add(value)
+    answers = {key: tuple(sorted(own)) for key, own in values.items()}
+
+    def question(played: Trajectory, turn: int, name: str) -> Question:
+        seen = f"{info(played.game).rules}\n\n{played.turns[turn].observation}"
+        text = f"{seen}\n\nGuess what is hidden from you: {name}. Reply with only your guess."
+        return Question(policy.adapter_for(played.role), text, answers[played.game, name])
+
+    asked = {
+        (at, turn, name, value): (question(played, turn, name), question(played, turn + 1, name))
+        for at, (played, own) in enumerate(zip(batch, secrets, strict=True))
+        for turn in range(len(own) - 1)
+        for name, value in own[turn]
+        if len(answers[played.game, name]) > 1
+    }
+    distinct = list(dict.fromkeys(question for pair in asked.values() for question in pair))
+    beliefs = policy.answers(distinct, at_start)
+    gains = [[0.0] * len(played.turns) for played in batch]
+    for (at, turn, _, value), (before, after) in asked.items():
+        gains[at][turn] += (beliefs[after][value] - beliefs[before][value]) / len(secrets[at][turn])
+    return gains

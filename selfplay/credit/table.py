@@ -1,0 +1,21 @@
+"""The estimators by name."""
+
+from selfplay.credit import archer, critics, estimators, trees
+from selfplay.credit.estimators import Estimator
+
+ESTIMATORS: dict[str, type[Estimator]] = {
+    "none": estimators.NoBaseline,
+    "rae": estimators.Rae,
+    "mars": estimators.Mars,
+    "agentwise": estimators.Agentwise,
+    "grpo": estimators.Grpo,
+    "rloo": estimators.Rloo,
+    "magrpo": estimators.Rloo,
+    "turn_gae": critics.TurnGae,
+    "hierarchical": critics.Hierarchical,
+    "sweet_rl": critics.SweetRl,
+    "archer": archer.Archer,
+    "tree_grpo": trees.TreeGrpo,
+    "branpo": trees.Branpo,
+    "at2po": trees.At2po,
+}
