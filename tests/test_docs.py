@@ -1,6 +1,7 @@
 """The manual's `sh` and `python` blocks run as written, and its tables are complete."""
 
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from agents.registry import KINDS
 from arena.cluster.placement import Placement
 from arena.tournaments.plan import Settings
 from selfplay.evolution import plan as evolution
-from selfplay.recipe import Recipe
+from selfplay.recipe.keys import Recipe
 from tests import python_reference
 from tests.support import ROOT, cli
 
@@ -45,6 +46,14 @@ def assert_recomputes(script, export):
     recorded, recomputed = (re.findall(rf"{w} ([\d.]+)", printed) for w in ("recorded", "computed"))
     assert len(set(recorded)) > 1
     assert [*map(float, recomputed)] == pytest.approx([*map(float, recorded)], abs=2e-4)
+
+
+def test_the_minimal_loop_learns(tiny_model, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["minimal_loop.py", "12", tiny_model])
+    loop = runpy.run_path(str(ROOT / "examples/minimal_loop.py"))
+    loop["train"].__globals__.update(MATCHES=64)
+    before, *_, after = loop["train"]()
+    assert after < before - 0.03
 
 
 def test_links_lead_somewhere():
