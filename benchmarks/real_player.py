@@ -23,7 +23,7 @@ from arena.measures.situation_play import decision_in
 from games.solvers import situations
 from selfplay.evaluation.ordinary_model import paragraphs
 
-GAME, WORDINGS = "kuhn_poker", 8
+GAME, WORDINGS = "kuhn_poker", 4
 SUMS = [(2, 3), (4, 4), (7, 2), (6, 5), (9, 8), (10, 10), (12, 7), (15, 6), (20, 13), (31, 8)]
 
 

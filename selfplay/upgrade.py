@@ -68,7 +68,7 @@ _RELEASED: dict[str, Any] = {
     "learning_rate": 3e-4, "warmup_updates": 5, "decay": "linear", "beta1": 0.7, "beta2": 0.99,
     "max_grad_norm": 1.0, "weight_decay": 0.0, "updates_per_step": 3, "minibatch_prompts": None,
     "minibatches": 1, "optimiser": "adam", "text_weight": 0.0,
-    "centring": 0.0, "sentence_centring": 0.0, "entropy_hold": 0.0, "prior_weight": 0.0,
+    "centring": 0.0, "sentence_centring": 0.0, "entropy_hold": 0.0,
 
     "warm_start": None, "warm_start_agent": None, "warm_start_updates": 20, "warm_start_turns": 32,
     "warm_start_rate": None, "warm_start_temperature": 1.0,

@@ -270,18 +270,12 @@ def move_surprises(segments: Sequence[Segment]) -> dict[Segment, float]:
     return {s: means[s.question] - math.log(counts[s.question][s.move]) for s in valid}
 
 
-class Prior(BuiltInTerm, EntropySchedule):
+class Prior(BuiltInTerm):
     """Imitates uniform play a little. Unlike entropy's, its pull lasts as a move dies out."""
 
     prior_turns: Annotated[float, IN_CHOOSE_MODE] = Field(0.0, ge=0)
-    prior_weight: Annotated[float, IN_CHOOSE_MODE, needs_key("entropy_start")] = Field(0.0, ge=0)
-
-    _weight: float = PrivateAttr(0.0)
-
-    def prepare(self, experience: Experience, learner: Any) -> None:
-        self._weight = self.prior_weight * self.entropy_weight(experience.progress)
 
     def loss(self, segment: Segment, scores: Scores) -> Tensor | float:
-        if not segment.is_choice:
+        if not (self.prior_turns and segment.is_choice):
             return 0.0
-        return -(self._weight + self.prior_turns / segment.turns) * scores.log_p.mean()
+        return -self.prior_turns / segment.turns * scores.log_p.mean()

@@ -65,7 +65,7 @@ def load_recipe(
         if not is_shipped:
             check_tables(layer, keys, where)
             idle = [key for key in own if recipe.why_unused(key)]
-            check_effects(recipe, _idle_as_written(idle, written, keys["games"]), stored, where)
+            check_effects(recipe, _idle_as_written(idle, layers, keys["games"]), stored, where)
     if "games" in overrides and "baselines" not in overrides:
         return recipe.model_copy(update={"baselines": _fitting_baselines(recipe)})
     return recipe
@@ -81,12 +81,14 @@ def check_effects(
             raise InputError(f"{where}: {key} would have no effect in this run. It needs {needed}.")
 
 
-def _idle_as_written(idle: list[str], layers: Sequence[Keys], played: Any) -> list[str]:
-    """Without those of a file's keys that act until an override says otherwise."""
-    with suppress(InputError):
-        if idle:
-            recipe = make_recipe(_keys(layers, {"games": played}, "")[0], "")
-            return [key for key in idle if not recipe.in_use(key)]
+def _idle_as_written(idle: list[str], layers: list[tuple[Keys, bool]], played: Any) -> list[str]:
+    """Without those of a file's keys that act until an override or a table of its own says no."""
+    bare = [layer if is_shipped else layer | {"when": {}} for layer, is_shipped in layers]
+    for written in ([layer for layer, _ in layers], bare):
+        with suppress(InputError):
+            if idle:
+                recipe = make_recipe(_keys(written, {"games": played}, "")[0], "")
+                idle = [key for key in idle if not recipe.in_use(key)]
     return idle
 
 

@@ -217,6 +217,8 @@ def test_a_prompt_that_is_trained_on_does_not_count_as_unseen(tiny_model, tmp_pa
 def test_a_game_with_more_prompts_gets_fewer_steps():
     small, large = (load_recipe("rae", {"games": g}) for g in ("kuhn_poker", "leduc_poker"))
     assert large.steps < small.steps / 3
+    writing = load_recipe("rae", {"games": "leduc_poker", "mode": "reply"})
+    assert [r.objective for r in (small, large, writing)] == ["reinforce", "mirror", "reinforce"]
     longer = load_recipe("rae", {"games": "leduc_poker", "steps": 500, "seed": 1})
     assert (longer.steps, longer.checkpoint_every) == (500, large.checkpoint_every)
 

@@ -67,6 +67,12 @@ def test_a_key_that_acts_or_is_off_is_taken(keys):
     assert load_recipe("rae", KUHN | keys).model_dump(include=set(keys)) == keys
 
 
+def test_a_files_key_is_refused_unless_an_override_made_it_idle(load):
+    assert load("visit_power = 0.5", objective="mirror").objective == "mirror"
+    with pytest.raises(InputError, match="visit_power would have no effect"):
+        load('visit_power = 0.5\nobjective = "mirror"')
+
+
 def test_none_switches_a_number_off():
     recipe = load_recipe("rae", KUHN | {"minibatches": 2, "minibatch_prompts": "none"})
     assert (recipe.minibatches, recipe.minibatch_prompts) == (2, None)
@@ -82,7 +88,7 @@ def test_a_run_that_began_with_an_idle_key_continues(load, tmp_path):
 
 @pytest.mark.parametrize("name", selfplay.recipes())
 def test_a_copy_of_a_shipped_recipe_is_that_recipe(load, name):
-    for keys in ({}, {"mode": "reply"}):
+    for keys in ({}, {"mode": "reply"}, {"games": "leduc_poker"}):
         copied = load((SHIPPED / f"{name}.toml").read_text(), **keys)
         assert copied == load_recipe(name, KUHN | keys)
 
