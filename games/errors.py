@@ -25,3 +25,8 @@ def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     listing = f" Choices: {', '.join(known)}." if len(known) <= 50 else ""
     return InputError(f"unknown {what} {name!r}.{hint}{listing}")
+
+
+def first_line(error: Exception) -> str:
+    """Enough of a library's error to name the cause in a message of ours."""
+    return str(error).partition("\n")[0][:200] or type(error).__name__

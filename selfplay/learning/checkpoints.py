@@ -14,6 +14,7 @@ from zipfile import is_zipfile
 import torch
 
 from games import InputError, Stopped
+from games.errors import first_line
 from selfplay.learning.learner import Learner
 from selfplay.upgrade import upgraded_checkpoint
 
@@ -150,7 +151,7 @@ def _damage(checkpoint: Path) -> str | None:
                 f"cannot continue from {checkpoint}: its state {_NOT_PLAIN}. "
                 "It still plays, and can be the `model` of a new run."
             ) from error
-        return f"it is missing or damaged ({_first_line(error)})"
+        return f"it is missing or damaged ({first_line(error)})"
     return None
 
 
@@ -167,7 +168,7 @@ def _writing(run: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
         raise Stopped(
             f"cannot write a checkpoint to {run}, whose disk had {free} MiB free "
-            f"({_first_line(error)}); make room and run the same command again to continue"
+            f"({first_line(error)}); make room and run the same command again to continue"
         ) from error
 
 
@@ -187,7 +188,3 @@ def _fresh_draft(run: Path) -> Path:
     draft = run / "checkpoint.tmp"
     shutil.rmtree(draft, ignore_errors=True)
     return draft
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0][:200] or type(error).__name__

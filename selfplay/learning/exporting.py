@@ -12,7 +12,7 @@ from agents.local.loading import load_model
 from agents.local.processor_files import copy_processor
 from agents.local.settings import LocalModel
 from games import InputError, Stopped
-from games.errors import unknown
+from games.errors import first_line, unknown
 
 _CARD = "README.md"
 _LIBRARY = re.compile(rb"^library_name: peft\b", re.MULTILINE)
@@ -82,7 +82,7 @@ def new_folder(out: Path) -> Iterator[Path]:
     except InputError:
         raise
     except Exception as error:  # torch, safetensors and tokenizers each have their own errors.
-        cause = str(error).partition("\n")[0][:200] or type(error).__name__
+        cause = first_line(error)
         raise Stopped(
             f"cannot write {out} ({cause}). Nothing of it is left, so the same command can run "
             "again."
