@@ -230,12 +230,13 @@ def test_training_goes_on_from_a_run_in_another_game(tiny_model, tmp_path, first
     job = {**QUICK, "learning_rate": 3e-3, "device": "cpu", "unseen_wordings": 0}
     ended = selfplay.train(first, tmp_path / "a", **job, games="kuhn_poker", model=tiny_model)
     job |= {"games": "tiny_hanabi", "held_out": "kuhn_poker", "model": str(tmp_path / "a")}
+    job |= {"steps": 8, "checkpoint_every": 1}  # Without a weight, `kl` needs a checkpoint.
     selfplay.train(second, tmp_path / "b", **job, **settings)
     with arena.open_run(tmp_path / "b") as run:
         start, *_, end = run.metrics()["exploitability/kuhn_poker"].values()
-        assert run.metrics().get("kl", {}).get(1, 0) == pytest.approx(0, abs=1e-6)
+        assert run.metrics().get("kl", {1: 0})[1] == pytest.approx(0, abs=1e-6)
     assert start == pytest.approx(ended["exploitability"], abs=1e-4)
-    assert abs(end - start) > 3e-4
+    assert abs(end - start) > 1e-3
     (tmp_path / "a").rename(tmp_path / "gone")
     found = arena.exploitability("kuhn_poker", f"hf:{tmp_path}/b,device=cpu").exploitability
     assert found == pytest.approx(end, abs=1e-4)
