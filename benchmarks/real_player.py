@@ -69,7 +69,7 @@ class Plain:
 @torch.no_grad()
 def measure(run):
     settings = LocalModel.of_checkpoint(run)
-    asked = [decision_in(GAME, each.seed, each.history) for each in situations(GAME)]
+    asked = [decision_in(GAME, each) for each in situations(GAME)]
     with TemporaryDirectory() as folder:
         selfplay.export(run, folder)
         # An export is float32. A GPU or a server would load it as the second does.

@@ -4,7 +4,7 @@ from games.env import TextSpace
 from games.errors import IllegalMove, InputError, Stopped
 from games.registry import GameInfo, info, make, names
 from games.rules import SILENCE
-from games.solvers import equilibrium, exploitability
+from games.solvers import equilibrium, exploitability, optimum
 
 __all__ = [
     "SILENCE",
@@ -18,4 +18,5 @@ __all__ = [
     "info",
     "make",
     "names",
+    "optimum",
 ]

@@ -7,6 +7,17 @@ from typing import Any
 _MASK = (1 << 64) - 1
 
 
+class ScriptedSeed(int):
+    """A seed whose generator first gives these `draws`. It leads to a rare position at once."""
+
+    draws: tuple[float, ...]
+
+    def __new__(cls, seed: int, draws: tuple[float, ...] = ()) -> "ScriptedSeed":
+        made = super().__new__(cls, seed)
+        made.draws = draws
+        return made
+
+
 class Chance(Random):
     """A random generator (SplitMix64) that is cheap to seed.
 
@@ -15,6 +26,7 @@ class Chance(Random):
 
     def seed(self, a: Any = None, version: int = 2) -> None:
         self._state = int.from_bytes(os.urandom(8)) if a is None else int(a) & _MASK
+        self._script = list(reversed(a.draws)) if isinstance(a, ScriptedSeed) else None
 
     @property
     def state(self) -> int:
@@ -29,7 +41,7 @@ class Chance(Random):
         return (mixed ^ mixed >> 31) >> 64 - k
 
     def random(self) -> float:
-        return self.getrandbits(53) * 2.0**-53
+        return self._script.pop() if self._script else self.getrandbits(53) * 2.0**-53
 
     def getstate(self) -> tuple[Any, ...]:
         return (self._state,)

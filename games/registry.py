@@ -117,6 +117,12 @@ def definition(spec: str) -> Game[Any] | None:
     return validate(GAMES[head], options, head)
 
 
+@cache
+def rules_of(spec: str) -> Game[Any]:
+    """The rules of any game, whatever code that runs. An environment gets an adapter."""
+    return definition(spec) or loading.load(spec).rules()
+
+
 def _planned(head: str, options: dict[str, str]) -> Game[Any] | None:
     others = [f"{k}={v}" for k, v in loading.requoted(options).items() if k != "planning"]
     game = definition(",".join([head, *others]))

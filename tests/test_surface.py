@@ -19,7 +19,7 @@ PUBLIC = {
     "arena": "Match Run Turn analyse check_game data_frame diagnose exploitability leaderboard "
     "open_run play population report tournament",
     "games": "GameInfo IllegalMove InputError SILENCE Stopped TextSpace equilibrium "
-    "exploitability info make names",
+    "exploitability info make names optimum",
     "ratings": "Estimate Race Result Skill bradley_terry cross_play head_to_head joint_returns "
     "mean_returns nash_average nash_average_over_games overall_skill rank role_win_rates trueskill",
     "selfplay": "Estimator Loss Objective Reward Sampler Term Trajectory audit evolve export "

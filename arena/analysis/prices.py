@@ -8,15 +8,15 @@ from typing import Any
 
 import pyspiel
 
-from arena.analysis import material, monte_carlo, poker, replay_search, tactics
+from arena.analysis import material, monte_carlo, replay_search, tactics
 from arena.analysis.playback import Playback, trusted_rules
 from arena.analysis.tactics import Tactic
 from arena.analysis.trust import named_rules
 from games import InputError
 from games.chance import Chance
 from games.registry import definition
-from games.search import Minimax
-from games.solvers import is_solved
+from games.rules import Game
+from games.solvers import move_values, solver, why_no_equilibrium
 from games.spiel import SpielGame
 from games.stock.classic.boards import BuiltInBoardGame
 from games.stock.described import DescribedGame
@@ -117,18 +117,12 @@ def pricer_for(spec: str, named: bool = False) -> Pricer | None:
         valuation = partial(_in_built_in, built_in.valuation, {})
         prover = partial(_in_built_in, built_in.prover, None)
         return replace(built_in, valuation=valuation, prover=prover)
+    if rules and not why_no_equilibrium(str(spec)):
+        return _solved_pricer(str(spec), rules)
     if isinstance(rules, DescribedGame) and rules.perfect_information:
         return _replay_pricer(rules)
     if not isinstance(rules, SpielGame):
         return None
-    solved = partial(Pricer, exact=True, blunder=_SOLVED_BLUNDER)
-    if is_solved(str(spec)):
-        method = "priced by a solver, against an equilibrium opponent and on what the seat knew"
-        return solved(method, noise=_SOLVER_ERROR, valuation=_poker_values)
-    if rules.name == "tic_tac_toe":
-        minimax = Minimax()
-        valuation = partial(_searched_values, lambda state, _: minimax.action_values(state))
-        return solved("priced by a solver", noise=_SOLVER_ERROR, valuation=valuation)
     kind = rules.spiel.get_type()
     duel = rules.seats == 1 or (rules.seats == 2 and rules.kind == "zero-sum")
     if not (duel and rules.perfect_information and kind.reward_model == _Type.RewardModel.TERMINAL):
@@ -141,6 +135,20 @@ def pricer_for(spec: str, named: bool = False) -> Pricer | None:
         blunder, noise = blunder * material.WORTH_OF_MATERIAL, _MATERIAL_NOISE
     valuation = partial(_searched_values, compare)
     return Pricer(method, False, blunder, noise, valuation, _spiel_tactic, rules.return_range)
+
+
+def _solved_pricer(spec: str, rules: Game[Any]) -> Pricer:
+    method = "priced by a solver"
+    if not rules.perfect_information:
+        method += ", against an equilibrium opponent and on what the seat knew"
+    if deals := solver(spec).graph.deals:
+        method += f", on {deals:,} deals that stand in for the game's chance"
+
+    def values(playback: Playback, position: int) -> Mapping[str, float]:
+        state, seat = playback.state(position), playback.match.turns[position].seat
+        return move_values(spec).get(rules.render(rules.view(state, seat)), {})
+
+    return Pricer(method, True, _SOLVED_BLUNDER, _SOLVER_ERROR, values)
 
 
 def _replay_pricer(rules: DescribedGame) -> Pricer:
@@ -218,11 +226,6 @@ def _built_in_steps(name: str, moves: tuple[str, ...]) -> tuple[tuple[int, str],
         rules.apply(state, action, "")
         steps.append((action, ""))
     return tuple(steps)
-
-
-def _poker_values(playback: Playback, position: int) -> Mapping[str, float]:
-    match = playback.match
-    return poker.move_values(match.game)[match.turns[position].observation]
 
 
 def _searched_values(

@@ -1,13 +1,11 @@
 """Games that are the user's own code. A stored run never has one loaded; only the user can."""
 
 from collections.abc import Iterable
-from functools import cache
 from typing import Any
 
 import games
-from games.registry import definition
+from games.registry import rules_of
 from games.rules import Game
-from games.stock.loading import load
 
 
 def trusted_specs(named: Iterable[str] | str) -> frozenset[str]:
@@ -17,8 +15,6 @@ def trusted_specs(named: Iterable[str] | str) -> frozenset[str]:
     )
 
 
-@cache
 def named_rules(spec: str) -> Game[Any]:
     """The rules of a game that the user has named, whatever code that runs."""
-    spec = str(spec)  # No longer a `StoredSpec`.
-    return definition(spec) or load(spec).rules()
+    return rules_of(str(spec))  # No longer a `StoredSpec`.

@@ -18,14 +18,15 @@ Agent = Annotated[str, typer.Argument(help="[NAME=]KIND[:ARGUMENT][,option=value
 
 
 def exploitability(
-    game: Annotated[str, typer.Argument(help="kuhn_poker or leduc_poker.")],
+    game: Annotated[
+        str, typer.Argument(help="A zero-sum game of two, or a small cooperative one.")
+    ],
     agent: Agent,
     wordings: Annotated[
         int, typer.Option(help="Give the mean and the worst under so many unseen wordings.")
     ] = 0,
-    samples: Annotated[
-        int, typer.Option(help="Replies a situation, if they must be sampled.")
-    ] = 100,
+    samples: Annotated[int | None, flag("Replies a situation, if they are sampled (100).")] = None,
+    deals: Annotated[int | None, flag("For a lower bound (10,000; 200 if it writes).")] = None,
     seed: Annotated[int, typer.Option(help="Seeds the sampling.")] = 0,
     max_cost: Annotated[float | None, flag("Stop asking when it has cost this much.")] = None,
     max_tokens: Annotated[int | None, flag("Stop asking when it has used this many.")] = None,
@@ -41,32 +42,48 @@ def exploitability(
     from arena.measures.exploitability import forecast_exploitability
 
     if dry_run:
-        print_forecast(forecast_exploitability(game, agent, wordings, samples), at_most=True)
+        print_forecast(forecast_exploitability(game, agent, wordings, samples, deals), at_most=True)
         return
     found = arena.exploitability(
-        game, agent, samples=samples, seed=seed, wordings=wordings, max_cost=max_cost,
-        max_tokens=max_tokens,
+        game, agent, samples=samples, deals=deals, seed=seed, wordings=wordings,
+        max_cost=max_cost, max_tokens=max_tokens,
     )  # fmt: skip
     if as_json:
         print(json.dumps(asdict(found), indent=2))
     else:
         _show_exploitability(found, wordings)
-    if found.interval and found.samples < samples:
-        fail(f"the budget was spent after {found.samples} of {samples} samples", INCOMPLETE)
+    if found.is_cut_short:
+        fail(f"the budget was spent after {found.samples} samples of each situation", INCOMPLETE)
 
 
 def _show_exploitability(found: "Exploitability", wordings: int) -> None:
-    print(f"Exploitability: {found.exploitability:.6f} chips a hand (0 is optimal)")
+    if found.optimum is not None:
+        own = found.optimum - found.exploitability
+        print(f"Optimum: {found.optimum:.6f}. The agent with itself: {own:.6f}")
+        print(f"Shortfall: {found.exploitability:.6f} (0 is optimal)")
+    else:
+        bound = "at least " * bool(found.response)
+        print(f"Exploitability: {bound}{found.exploitability:.6f} a match (0 is optimal)")
     if found.by_wording:
         print(f"That is the mean under {wordings} wordings that no training uses:")
         print(", ".join(f"{name} {value:.3f}" for name, value in found.by_wording.items()))
         print(f"The worst: {found.worst:.6f}")
     elif wordings:
         print("This agent reads no prompt of ours, so no wording changes that.")
+    if found.interval:
+        print(f"95% interval: {found.interval[0]:.3f} to {found.interval[1]:.3f}")
+    if found.response:
+        print(f"That is what {found.response} won on {found.deals:,} new deals, from both seats.")
+        print(f"A best response may win far more. It is not exact, as {found.why_not_exact}.")
+        return
+    if found.deals:
+        print(
+            f"The game does not list its chance events, so the figure is that of its first "
+            f"{found.deals:,} deals, as if there were no others."
+        )
     if found.interval is None:
         print("Exact, from the agent's own move probabilities.")
         return
-    print(f"95% interval: {found.interval[0]:.3f} to {found.interval[1]:.3f}")
     print(
         f"Estimated from {found.samples} samples of each situation. The estimate is biased "
         "upward, because a best response also exploits the sampling noise."

@@ -61,6 +61,8 @@ def _as_reply(answer: object, decision: Decision) -> Reply:
 def judge(reply: Reply, decision: Decision) -> Verdict:
     if reply.cut_off:
         return Verdict(problem="Your reply was cut off at the length limit. Be briefer.")
+    if not decision.talk and reply.move in decision.legal_moves:  # Nearly every turn of training.
+        return Verdict(reply.move)
     text = without_thinking(reply.text or "", reply.prompt)
     if reply.move is None and reply.message is None and not text.strip():
         if reply.reasoning and not (reply.text or "").strip():

@@ -5,12 +5,15 @@ from dataclasses import replace
 from functools import cache, partial
 from threading import Lock
 
+import games
 from agents import Agent, Decision, Reply
+from agents.settings import ModelSettings
 from arena.engine.referee import Limits, Referee
 from arena.engine.requests import ReplyLog, Request
 from arena.engine.runner import IN_FLIGHT_UNSTORED, play_matches
 from arena.records import Fixture, Match, Turn
-from games.solvers import Situation
+from games import Stopped
+from games.solvers.walk import Situation
 
 AGENT, _GUIDE = "agent", "guide"
 
@@ -32,6 +35,15 @@ class Budget(ReplyLog):
         limits = (self._max_cost, self.cost), (self._max_tokens, self.tokens)
         return any(most is not None and spent >= most for most, spent in limits)
 
+    def __str__(self) -> str:
+        return f"the budget is spent ({self.tokens:,} tokens, cost {self.cost:.4f})"
+
+
+def check_none_void(matches: Sequence[Match], name: str) -> None:
+    """Without the void ones, the others would be no fair sample."""
+    if void := [match for match in matches if match.outcome == "void"]:
+        raise Stopped(f"{name} failed in {len(void)} of {len(matches)} samples: {void[0].reason}")
+
 
 class _Guide:
     """The opponent, which is offered just the move that leads on to the situation."""
@@ -40,14 +52,18 @@ class _Guide:
         return [decision.legal_moves[0] for decision in decisions]
 
 
-@cache
-def decision_in(game: str, situation_seed: int, history: tuple[str, ...]) -> Decision:
-    """What a seat is asked after these moves, with its own among them as its earlier turns."""
-    referee = Referee(Fixture(game, 0, situation_seed, ("", "")), Limits())
-    for move in history:
+def decision_in(game: str, situation: Situation) -> Decision:
+    """What a seat is asked there, with its own moves on the way as its earlier turns."""
+    referee = Referee(Fixture(game, 0, situation.seed, ("",) * games.info(game).players), Limits())
+    for move in situation.history:
         referee.decision()
         referee.submit(Reply(move))
     return referee.decision()
+
+
+def remembers(settings: object) -> bool:
+    """Whether what an agent did earlier in a match may change what it does next."""
+    return not (isinstance(settings, ModelSettings) and settings.prompter().is_plain)
 
 
 def play_from(
@@ -55,15 +71,18 @@ def play_from(
 ) -> list[Match]:
     """Matches of one turn, which begin in a situation. Its earlier turns have bare moves."""
 
-    def fixture(situation: Situation, rollout: int) -> Fixture:
-        seed, history = situation.seed, situation.history
-        earlier = decision_in(game, seed, history).earlier
-        return Fixture(
-            game, seed, seed, (AGENT, AGENT), 0, rollout, history,
-            presenter=lambda decision, *_: replace(decision, earlier=earlier),
-        )  # fmt: skip
+    seats = (AGENT,) * games.info(game).players
+    earlier = cache(lambda at: decision_in(game, asked[at]).earlier)
 
-    fixtures = [fixture(each, rollout) for rollout in rollouts for each in asked]
+    def with_earlier(decision: Decision, fixture: Fixture, _: object) -> Decision:
+        return replace(decision, earlier=earlier(fixture.deal))
+
+    presenter = with_earlier if remembers(getattr(agent, "settings", None)) else None
+    fixtures = [
+        Fixture(game, at, each.seed, seats, 0, rollout, each.history, presenter=presenter)
+        for rollout in rollouts
+        for at, each in enumerate(asked)
+    ]
     return list(_play(fixtures, agent, 1, budget))
 
 
@@ -75,9 +94,13 @@ def play_towards(
     The agent's own moves may lead elsewhere, so it gets there as often as it really would.
     """
 
+    @cache
+    def seats_for(at: int) -> tuple[str, ...]:
+        own = decision_in(game, asked[at]).seat
+        return tuple(AGENT if seat == own else _GUIDE for seat in range(games.info(game).players))
+
     def fixture(at: int, situation: Situation, rollout: int) -> Fixture:
-        seat = decision_in(game, situation.seed, situation.history).seat
-        seats = (AGENT, _GUIDE) if seat == 0 else (_GUIDE, AGENT)
+        seats = seats_for(at)
         steer = partial(_steered, situation.history)
         return Fixture(game, at, situation.seed, seats, 0, rollout, stream=(at,), presenter=steer)
 

@@ -22,7 +22,7 @@ from arena.viewer.markup import label
 from arena.viewer.surface import draw
 from games import GameInfo
 
-_BASELINES = ("nash", "minimax", "scripted", "mcts:200", "random")
+_BASELINES = ("minimax", "nash", "scripted", "mcts:200", "random")
 _KEPT_MATCHES = 100
 _LAST_ADDRESS = "address of the Play page"
 

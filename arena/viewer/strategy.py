@@ -10,7 +10,7 @@ from arena.viewer import address
 from arena.viewer.markup import Node, el
 from arena.viewer.parts import bar, section, table
 from arena.viewer.surface import draw
-from games.solvers import SOLVED_GAMES
+from games.solvers import POKERS
 
 _LOOKS = {"fold": "move2", "check": "move1", "call": "move3", "bet": "move0", "raise": "move0"}
 _BY_GAP = "largest gap first"
@@ -23,7 +23,7 @@ _ABOUT = {
 
 
 def show(run: Run) -> None:
-    for game in SOLVED_GAMES:
+    for game in POKERS:
         if not (steps := run.artefact_steps(f"strategy/{game}")):
             continue
         draw(f"{game} title", section(f"Strategy in {game}", about=_ABOUT.get(game)))

@@ -1,5 +1,6 @@
 import re
 from abc import abstractmethod
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pyspiel
@@ -68,10 +69,20 @@ class HanabiGame(SpielGame):
         return pyspiel.load_game("hanabi", dict(zip(keys, self.size, strict=True)))
 
     def move_name(self, state: SpielState, action: int) -> str:
-        move = self._move(state, action)
-        if move["kind"] == "hint":
-            return hint_name(move["to"], move["about"])
-        return f"{move['kind']} {move['slot'] + 1}"
+        if (name := self._names.get(key := (state.mover, action))) is None:
+            move = self._move(state, action)
+            is_hint = move["kind"] == "hint"
+            name = (
+                hint_name(move["to"], move["about"])
+                if is_hint
+                else f"{move['kind']} {move['slot'] + 1}"
+            )
+            self._names[key] = name
+        return name
+
+    @cached_property
+    def _names(self) -> dict[object, str]:
+        return {}
 
     def apply(self, state: SpielState, action: int, message: str) -> None:
         move, before = self._move(state, action), self._table(state, None)
@@ -99,7 +110,7 @@ class HanabiGame(SpielGame):
         }
 
     def render(self, view: View) -> str:
-        seat = view["seat"]
+        seat, size = view["seat"], self.size
         fireworks = ", ".join(f"{colour} {top}" for colour, top in view["fireworks"].items())
         discards = ", ".join(f"{colour} {rank}" for colour, rank in view["discards"])
         lines = [
@@ -115,8 +126,8 @@ class HanabiGame(SpielGame):
             lines.append(f"{holder}, with what hints tell {'you' if owner == seat else 'them'}:")
             for slot, card in enumerate(view["hands"][owner], start=1):
                 face = f"{card['colour']} {card['rank']}" if card["colour"] else "hidden"
-                colours = _any_of(card["colours"], self.size.colours, "colour")
-                ranks = _any_of(card["ranks"], self.size.ranks, "rank")
+                colours = _any_of(card["colours"], size.colours, "colour")
+                ranks = _any_of(card["ranks"], size.ranks, "rank")
                 lines.append(f"- card {slot}: {face} ({colours}; {ranks})")
         return "\n".join(lines)
 
@@ -188,8 +199,8 @@ def _card(colour: str, rank: str, colours: str, ranks: str) -> dict[str, Any]:
     return {
         "colour": COLOURS.get(colour),
         "rank": None if rank == "X" else int(rank),
-        "colours": [COLOURS[letter] for letter in colours],
-        "ranks": [int(digit) for digit in ranks],
+        "colours": [*map(COLOURS.get, colours)],
+        "ranks": [*map(int, ranks)],
     }
 
 

@@ -41,6 +41,6 @@ def audit(
     row = [f"{found.cosine:.3f}", f"{found.bias:.3f}", variance, f"{found.turns:,}"]
     header = ["Cosine", "Bias", "Variance of 1,000 turns", "Turns"]
     print_tables([TextTable(f"{estimator} in {game}", header, [row])])
-    if found.deals and found.deals > 1:
+    if found.deals:
         say(f"The game does not list its chance events, so only {found.deals} deals were played.")
     say(found.explanation)

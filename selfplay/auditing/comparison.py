@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from selfplay.auditing.table_policy import Vector
+from games.solvers.walk import Vector
 
 Verdict = Literal["unbiased", "slightly biased", "biased", "too noisy"]
 

@@ -6,13 +6,12 @@ from random import Random
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from agents import Decision, Reply
 from agents.types import sample
 from arena.records import digest
 from games import InputError
-from selfplay.auditing.game_tree import GameTree, Node, Prompt
+from games.solvers.walk import Graph, Vector
 from selfplay.credit.advantages import ByTurn
 from selfplay.credit.estimators import Question
 from selfplay.credit.trajectories import Batch
@@ -20,7 +19,8 @@ from selfplay.credit.trajectories import Batch
 if TYPE_CHECKING:
     from torch import Tensor
 
-Vector = NDArray[np.float64]
+Prompt = tuple[str, tuple[str, ...]]
+"""What a seat is shown, and its legal moves."""
 
 _LARGEST_LOGIT = 0.75
 _FEATURES_FOR_A_PROMPT, _MOST_FEATURES = 4, 1024
@@ -32,19 +32,18 @@ class TablePolicy:
     A `mirrored` one has the opposite logits. To a critic, each text is a feature of its own.
     """
 
-    def __init__(self, tree: GameTree, seed: int, mirrored: bool = False) -> None:
-        self._tree = tree
+    def __init__(self, graph: Graph, seed: int, mirrored: bool = False) -> None:
+        self._graph = graph
         self.rng = Random(digest(seed, mirrored))
         """It draws the moves. A decision's own generator would repeat wherever a deal does."""
         self.rows: dict[Prompt, dict[str, float]] = {}
-        for text, moves in tree.prompts:
+        for text, moves, *_ in graph.situations:
             logits = np.linspace(-_LARGEST_LOGIT, _LARGEST_LOGIT, len(moves)).tolist()
             Random(digest(seed, text, moves)).shuffle(logits)
             odds = np.exp(-np.array(logits) if mirrored else logits)
             self.rows[text, moves] = dict(zip(moves, (odds / odds.sum()).tolist(), strict=True))
         sizes = [len(row) for row in self.rows.values()]
         self._starts = dict(zip(self.rows, accumulate(sizes, initial=0), strict=False))
-        self._owners = np.repeat(range(len(sizes)), sizes)
         self._probabilities = np.array([p for row in self.rows.values() for p in row.values()])
         self._features: dict[str, int] = {}
 
@@ -53,20 +52,10 @@ class TablePolicy:
 
     def exact_gradient(self) -> Vector:
         """What self-play should follow: each seat's expected return, by the logits of its turns."""
-        credit = np.zeros(len(self._probabilities))
-
-        def expected_returns(node: Node, reach: float) -> Vector:
-            if not node.children:
-                return np.array(node.returns)
-            chances = list(self._row(node.prompt).values()) if node.prompt else node.chances
-            pairs = zip(node.children, chances, strict=True)
-            terms = np.array([p * expected_returns(child, reach * p) for child, p in pairs])
-            if node.prompt and (start := self._starts.get(node.prompt)) is not None:
-                credit[start : start + len(terms)] += reach * terms[:, node.seat]
-            return terms.sum(0)
-
-        expected_returns(self._tree.root, 1.0)
-        return self._by_logits(credit)
+        graph, policy = self._graph, self._probabilities
+        arcs = range(len(graph.arc_turns))
+        values = graph.arc_values(policy)[arcs, graph.seats[graph.arc_turns]]
+        return self._by_logits(np.bincount(graph.arc_entries, graph.visits(policy) * values))
 
     def gradient(self, batch: Batch, advantages: Sequence[ByTurn]) -> Vector:
         """The sum over turns of the advantage times the gradient of the move's log-probability."""
@@ -99,14 +88,14 @@ class TablePolicy:
         raise InputError("belief_reward asks a model what it believes, and an audit has no model")
 
     def _row(self, prompt: Prompt) -> dict[str, float]:
-        moves = prompt[1]
-        if len(moves) > 1 and prompt not in self.rows:
+        if prompt not in self.rows:
             raise InputError(
-                f"{self._tree.spec} reached a position that walking it did not find. It must draw "
-                "all chance from its seed, and for a branching sampler list its chance events."
+                "the game reached a position that walking it did not find. It must draw all chance "
+                "from its seed, and for a branching sampler list its chance events."
             )
-        return self.rows.get(prompt) or {moves[0]: 1.0}
+        return self.rows[prompt]
 
     def _by_logits(self, credit: Vector) -> Vector:
         """From weights on the moves' log-probabilities to a gradient in the softmax's logits."""
-        return credit - self._probabilities * np.bincount(self._owners, credit)[self._owners]
+        owners = self._graph.owners
+        return credit - self._probabilities * np.bincount(owners, credit)[owners]

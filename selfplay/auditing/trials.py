@@ -13,9 +13,9 @@ from arena.engine.referee import Limits
 from arena.engine.runner import play_in_order
 from arena.records import Fixture, Match, digest
 from games import InputError, Stopped
+from games.solvers.walk import Graph, Vector, graph
 from selfplay.auditing.comparison import Audit, compare
-from selfplay.auditing.game_tree import GameTree, game_tree
-from selfplay.auditing.table_policy import TablePolicy, Vector
+from selfplay.auditing.table_policy import TablePolicy
 from selfplay.credit.advantages import AdvantageOptions, assign_credit
 from selfplay.credit.trajectories import POLICY, policy_turns
 from selfplay.recipe.files import load_recipe
@@ -24,7 +24,7 @@ from selfplay.rollouts.options import POOL, RolloutOptions
 from selfplay.rollouts.samplers import Deals, StepPlan, StepSampling
 
 TURNS, _MOST_TURNS = 60_000, 10_000_000
-_MATCHES_PER_STEP, _GROUP_SIZE = 128, 4
+_MATCHES_PER_STEP, _GROUP_SIZE, _MOST_SITUATIONS = 128, 4, 4000
 _WARM_UP_STEPS, _LEAST_STEPS, _MOST_STEPS = 4, 24, 1024
 
 
@@ -36,7 +36,9 @@ def audit(estimator: str, game: str, *, turns: int = TURNS, **overrides: Any) ->
     if not 1 <= turns <= _MOST_TURNS:
         raise InputError(f"turns must be from 1 to {_MOST_TURNS:,}, not {turns:,}")
     recipe = _recipe(estimator, game, overrides)
-    tree = game_tree(games.info(game).spec)
+    tree = graph(games.info(game).spec)
+    if len(tree.situations) > _MOST_SITUATIONS:
+        raise InputError(f"{game} is too large: an audit takes {_MOST_SITUATIONS:,} situations")
     # One policy can hide a bias: in a game with one choice, all gradients of a sign are alike.
     trials = [_Trial(recipe, tree, mirrored) for mirrored in (False, True)]
     exact = np.concatenate([trial.policy.exact_gradient() for trial in trials])
@@ -73,7 +75,7 @@ def _recipe(estimator: str, game: str, overrides: dict[str, Any]) -> Recipe:
 class _Trial:
     """The steps of one table policy, which never changes. Its parts keep their state."""
 
-    def __init__(self, recipe: Recipe, tree: GameTree, mirrored: bool) -> None:
+    def __init__(self, recipe: Recipe, tree: Graph, mirrored: bool) -> None:
         self.policy = TablePolicy(tree, recipe.seed, mirrored)
         self._seed = int(digest(recipe.seed, mirrored), 16)
         self._size, self._steps = recipe.matches_per_step, 0
@@ -83,10 +85,11 @@ class _Trial:
         play = recipe.options(RolloutOptions).model_copy(update={"seed": self._seed})
         self._deals = _DealsOfTree(play, tree)
         self._agents = {POLICY: self.policy, **{o.name: o.build() for o in self._deals.opponents}}
-        redraws = tree.deals and tree.deals > 1 and hasattr(games.make(tree.spec), "reseed")
+        (spec,) = recipe.games
+        redraws = tree.deals and hasattr(games.make(spec), "reseed")
         if redraws and self._sampler.makes_branches:
             raise InputError(
-                f"a branch of {tree.spec} draws chance anew, which the game does not list, so "
+                f"a branch of {spec} draws chance anew, which the game does not list, so "
                 "the exact gradient is not known for a branching sampler"
             )
         self.turns = 0
@@ -118,13 +121,13 @@ class _Trial:
 class _DealsOfTree(Deals):
     """Draws only deals that the tree has."""
 
-    def __init__(self, options: RolloutOptions, tree: GameTree) -> None:
+    def __init__(self, options: RolloutOptions, tree: Graph) -> None:
         super().__init__(options, first_deal=0)
         self._seeds = tree.deals
 
     def fresh(self, plan: StepPlan, matches: int, rng: Random) -> list[Fixture]:
         fixtures = super().fresh(plan, matches, rng)
-        if not self._seeds or self._seeds == 1:
+        if not self._seeds:
             return fixtures
         # An opponent's samples come from the seed as well, and must not repeat with it.
         return [replace(f, seed=f.seed % self._seeds, stream=(f.seed,)) for f in fixtures]

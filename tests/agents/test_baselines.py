@@ -119,7 +119,7 @@ def test_all_43_roshambo_bots_play_the_same_however_matches_interleave():
         ("rock_paper_scissors", "minimax", "hide"),
         ("pig", "minimax", "without chance"),
         ("connect_four", "minimax", "give a depth"),
-        ("tic_tac_toe", "nash", "Kuhn and Leduc"),
+        ("connect_four", "nash", "too large"),
         ("chess", "scripted", "scripted bots for"),
         ("stag_hunt", "roshambo:rockbot", "rock_paper_scissors only"),
     ],

@@ -17,13 +17,13 @@ import games
 from agents import Reply
 from agents.baselines.simple import choices
 from arena.analysis.playback import play_back, trusted_rules
-from arena.analysis.poker import move_values
 from arena.analysis.prices import pricer_for
 from arena.engine.referee import Limits
 from arena.engine.runner import play_in_order
 from arena.records import Fixture
 from arena.store.selection import FAILURES, RESULTS, Selection
-from games.solvers import situations
+from games.solvers import move_values
+from tests.games.test_solvers import information_states
 from tests.support import ROOT, Bot, cli, self_play
 
 FACING_A_BET = "Your opponent bet. Your card: {}."
@@ -68,21 +68,22 @@ def test_poker_values_add_up_to_the_published_value_of_kuhn_poker():
 def test_leduc_values_agree_with_openspiels_best_response():
     game, solved = pyspiel.load_game("leduc_poker"), games.equilibrium("leduc_poker")
     table = spiel_policy.TabularPolicy(game)
-    for situation in situations("leduc_poker"):
-        for key, (move, action) in product(situation.information_states, situation.moves.items()):
-            table.policy_for_key(key)[action] = solved[situation.text][move]
+    for text, keys in information_states("leduc_poker").items():
+        for key, moves in keys.items():
+            for move, action in moves.items():
+                table.policy_for_key(key)[action] = solved[text][move]
     responses = [BestResponsePolicy(game, seat, table) for seat in range(2)]
     compared = 0
-    for situation in situations("leduc_poker"):
-        response = responses["act second" in situation.text]
-        worlds = [w for key in situation.information_states for w in response.infosets[key]]
+    for text, keys in information_states("leduc_poker").items():
+        response = responses["act second" in text]
+        worlds = [w for key in keys for w in response.infosets[key]]
         if (total := sum(weight for _, weight in worlds)) > 1e-4:
             compared += 1
             expected = {
                 move: sum(w * response.q_value(state, action) for state, w in worlds) / total
-                for move, action in situation.moves.items()
+                for move, action in keys[min(keys)].items()
             }
-            assert move_values("leduc_poker")[situation.text] == pytest.approx(expected, abs=2e-3)
+            assert move_values("leduc_poker")[text] == pytest.approx(expected, abs=2e-3)
     assert compared > 150
 
 

@@ -7,6 +7,7 @@ import pytest
 import games
 from arena.measures.conformance import replay
 from games.solvers import situations
+from tests.games.test_solvers import information_states
 from tests.support import Bot, cli, self_play
 
 
@@ -32,7 +33,7 @@ def play(env, *moves):
     [("kuhn_poker", 12, 0.458333, 1e-4), ("leduc_poker", 936, 2.373611, 0.01)],
 )
 def test_poker_reference_values(game, states, uniform, bound):
-    assert sum(len(situation.information_states) for situation in situations(game)) == states
+    assert sum(map(len, information_states(game).values())) == states
     assert f"{uniform:.6f}" in cli("exploitability", game, "random").stdout
     assert games.exploitability(game, games.equilibrium(game)) < bound
 

@@ -23,10 +23,11 @@ from arena.measures.diagnosis.positions import Position, position_after, replaye
 from arena.measures.diagnosis.questions import PREDICTION, REPEATS
 from arena.records import Fixture
 from games import GameInfo, InputError
+from games.solvers import POKERS
 from games.specs import validate
 
-_OPPONENTS = ("nash", "minimax", "scripted", "mcts:100", "random")
-"""The first of these that can play a game is its default opponent."""
+_OPPONENTS = ("minimax", "scripted", "mcts:100", "random")
+"""The first of these that can play a game is its default opponent; in poker, `nash` is."""
 _LONGEST_NAME = 170
 """So that the name of each condition, and of a panel's members in it, still fits."""
 _SAMPLE_MATCHES, _SAMPLE_TURNS = 3, 30
@@ -125,7 +126,7 @@ def _opponent(game: GameInfo, given: Entrant | None) -> AgentSpec | None:
     if given is not None:
         opponent = enter(given)
         return replace(opponent, name=opponent.name[:_LONGEST_NAME])
-    for baseline in map(parse_spec, _OPPONENTS):
+    for baseline in map(parse_spec, ["nash"] if game.spec in POKERS else _OPPONENTS):
         if not baseline.settings.refusal(game):
             return baseline
     raise InputError(f"no baseline can play {game.spec}; name an agent with --opponent")
