@@ -1,5 +1,6 @@
 """Choose mode: score the legal moves and sample one."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from random import Random
@@ -9,13 +10,14 @@ import torch
 
 from agents.local.model import LanguageModel
 from agents.local.options import LocalOptions
-from agents.local.packing import Choice
+from agents.local.packing import Choice, Tokens
 from agents.local.prompting import LocalPrompter
 from agents.local.scoring import MoveScores
 from agents.prompts.messages import Message
 from agents.types import Decision, Reply, sample
 
 _REMEMBERED_PROMPTS = 20_000
+_UNUSED = Random(0)
 
 
 class _Question(NamedTuple):
@@ -27,11 +29,13 @@ class _Question(NamedTuple):
     prompt: str | None = None
     """The whole prompt, unless the fields above decide it."""
 
-    def as_decision(self) -> Decision:
-        return Decision(
-            match_id="", game="", seat=0, role="", rules=self.rules, text=self.text,
-            legal_moves=self.moves, actions=(), view={}, rng=Random(0),
-        )  # fmt: skip
+
+def plain_decision(rules: str, text: str, moves: tuple[str, ...]) -> Decision:
+    """A decision with only what a plain prompt depends on."""
+    return Decision(
+        match_id="", game="", seat=0, role="", rules=rules, text=text, legal_moves=moves,
+        actions=(), view={}, rng=_UNUSED,
+    )  # fmt: skip
 
 
 class ChoosingAgent:
@@ -44,6 +48,7 @@ class ChoosingAgent:
         self._prompts = LocalPrompter(model, settings, choosing=True)
         self.prompter = self._prompts.prompter
         self._move_tokens = lru_cache(maxsize=_REMEMBERED_PROMPTS)(model.template.move_tokens)
+        self._spelled = lru_cache(maxsize=_REMEMBERED_PROMPTS)(self._spell)
         self._known: dict[_Question, tuple[str | None, dict[str, float]]] = {}
         self._messages: dict[str | None, tuple[Message, ...]] = {}
         self.held: dict[Choice, MoveScores] = {}
@@ -83,10 +88,14 @@ class ChoosingAgent:
         return self._prompts.text(decision)
 
     def choice(self, prompt: str, moves: Sequence[str]) -> Choice:
+        spelled = self._spelled(tuple(moves))
+        return Choice(self.model.prompt_tokens(prompt, max(map(len, spelled))), spelled)
+
+    def _spell(self, moves: tuple[str, ...]) -> tuple[Tokens, ...]:
         spelled = tuple(self._move_tokens(self.prompter.written(move)) for move in moves)
         if len(set(spelled)) < len(moves):
             raise ValueError(f"the tokenizer spells two of these moves alike: {list(moves)}")
-        return Choice(self.model.prompt_tokens(prompt, max(map(len, spelled))), spelled)
+        return spelled
 
     def _messages_of(self, prompt: str | None, decision: Decision) -> tuple[Message, ...] | None:
         if prompt and prompt not in self._messages:
@@ -111,7 +120,9 @@ class ChoosingAgent:
     ) -> None:
         self._known.update({q: (None, {q.moves[0]: 1.0}) for q in questions if len(q.moves) == 1})
         prompts = {
-            q: q.prompt or self.prompt_text(q.as_decision()) for q in questions if len(q.moves) > 1
+            q: q.prompt or self.prompt_text(plain_decision(*q[:3]))
+            for q in questions
+            if len(q.moves) > 1
         }
         choices = {q: self.choice(text, q.moves) for q, text in prompts.items()}
         if as_learned:
@@ -127,8 +138,10 @@ class ChoosingAgent:
             self._known[question] = prompts[question], self._policy(question.moves, scores[choice])
 
     def _policy(self, moves: Sequence[str], scores: torch.Tensor) -> dict[str, float]:
-        if self.settings.temperature == 0:
-            weights = torch.nn.functional.one_hot(scores.argmax(), len(moves)).double()
-        else:
-            weights = (scores.double() / self.settings.temperature).softmax(0)
-        return dict(zip(moves, weights.tolist(), strict=True))
+        log_p, temperature = scores.tolist(), self.settings.temperature
+        top = max(log_p)
+        if temperature == 0:
+            return {move: float(at == log_p.index(top)) for at, move in enumerate(moves)}
+        odds = [math.exp((own - top) / temperature) for own in log_p]
+        total = sum(odds)
+        return {move: own / total for move, own in zip(moves, odds, strict=True)}

@@ -7,11 +7,12 @@ its way, of a softmax restricted to the tokens that continue a legal move.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
 from agents.local.architecture import has_plain_attention, text_decoder
@@ -144,9 +145,9 @@ class Scorer:
         branchings = [choice.branching for choice in pack.items]
         options = [tokens for each in branchings for tokens in each.options] or [()]
         tokens = self._ragged(options)
-        routes, first = [], 0
+        routes, first, width = [], 0, tokens.shape[1]
         for each in branchings:
-            routes += [[(first + p) * tokens.shape[1] + o for p, o in way] for way in each.routes]
+            routes += [[(first + p) * width + o for p, o in way] for way in each.routes]
             first += len(each.stems)
         # The padding index, -1, selects the zero at the end.
         held = free = end = torch.zeros(1, device=tokens.device)
@@ -195,8 +196,10 @@ class Scorer:
         return last.gather(1, tokens) - (last.logsumexp(1) * whole)[:, None]
 
     def _ragged(self, rows: Sequence[Sequence[int]]) -> Tensor:
-        tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
-        return pad_sequence(tensors, batch_first=True, padding_value=-1).to(self.network.device)
+        lengths = np.array([len(row) for row in rows])
+        padded = np.full((len(rows), lengths.max()), -1)
+        padded[np.arange(padded.shape[1]) < lengths[:, None]] = [*chain.from_iterable(rows)]
+        return torch.from_numpy(padded).to(self.network.device)
 
     @torch.no_grad()
     def _head_is_linear(self) -> bool:

@@ -15,13 +15,14 @@ from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from arena.records import digest
 from games import Stopped
-from selfplay.learning.optimiser import Muon, centring_term, learning_rate
+from selfplay.learning.optimiser import Muon, centring_term, learning_rate, outside_the_layers
 from selfplay.learning.options import LearnerOptions
 from selfplay.learning.policy import Policy
 from selfplay.learning.references import Rehearsal, WeightCopy
 from selfplay.learning.rescoring import Rescorer
 from selfplay.learning.whitening import Map, whitened_coordinates
-from selfplay.losses.segments import Scores, Segment
+from selfplay.losses.scores import Scored, Scores
+from selfplay.losses.segments import Segment
 from selfplay.losses.terms import Loss, LossSum, Minibatch
 from selfplay.parts import Metrics, Totals
 
@@ -43,6 +44,7 @@ class Learner:
     def _set_up(self, references: Collection[str]) -> None:
         policy, options = self.policy, self.options
         self._rehearsal = Rehearsal(policy) if options.text_weight else None
+        others = outside_the_layers(policy.model.network, policy.weights)
         self.tensors = self._own_tensors()
         self._references = {
             name: WeightCopy(policy, self.tensors, policy.has_mixed_precision)
@@ -51,10 +53,10 @@ class Learner:
         }
         self._whitening: dict[int, Map] = {}
         self._optimiser: torch.optim.Optimizer
+        betas = options.beta1, options.beta2
         if options.optimiser == "muon":
-            self._optimiser = Muon(self.tensors, options.beta1, self._map_whole)
+            self._optimiser = Muon(self.tensors, betas, self._map_whole, others)
         else:
-            betas = options.beta1, options.beta2
             self._optimiser = torch.optim.AdamW(self.tensors, 0, betas, weight_decay=0, fused=True)
 
     def learn(self, loss: LossSum, batch: Minibatch, step: int) -> Metrics:
@@ -102,12 +104,12 @@ class Learner:
         summed = dict.fromkeys(each for each in part if isinstance(each, Segment))
         totals = Totals()
         for scored in score([*summed, *(segment for segment in given if segment not in summed)]):
-            values = []
-            for segment, scores in scored.items():
-                values += [each.compute(scores) for each in given.get(segment, ())]
-                values += [loss.of_segment(segment, scores)] if segment in summed else []
-                loss.observe(segment, scores)
-            total = parts * torch.stack(values).sum()
+            total = loss.total(scored, summed)
+            own = [
+                each.compute(scored.each[s]) for s in scored.segments for each in given.get(s, ())
+            ]
+            total = parts * (total + torch.stack(own).sum() if own else total)
+            loss.observe(scored)
             totals.add("loss", total.item(), 0)
             if self.options.centring:
                 total = total + centring_term(total, scored, self.options)
@@ -116,11 +118,8 @@ class Learner:
             (self.options.text_weight / self.options.learners * drift).backward()
         return Totals.of([totals, loss.take_logged()])
 
-    def _scores(
-        self, loss: LossSum, heat: float, segments: Sequence[Segment]
-    ) -> Iterator[dict[Segment, Scores]]:
-        for scored in self.rescorer.score(segments, heat, loss.uses_token_entropy):
-            yield {segment: loss.with_penalty(segment, own) for segment, own in scored.items()}
+    def _scores(self, loss: LossSum, heat: float, segments: Sequence[Segment]) -> Iterator[Scored]:
+        return map(loss.add_penalty, self.rescorer.score(segments, heat, loss.uses_token_entropy))
 
     @torch.no_grad()
     def _step(self, rate: float, loss: float) -> float:
@@ -250,7 +249,7 @@ def by_segment(losses: Sequence[Loss], score: Any) -> dict[Segment, list[Loss]]:
     leaves = {
         segment: Scores(*(tensor.clone().requires_grad_() for tensor in _tensors(scores)))
         for pack in packs
-        for segment, scores in pack.items()
+        for segment, scores in pack.each.items()
     }
     if comparing:
         total = torch.stack([c.compute(*map(leaves.get, c.segments)) for c in comparing]).sum()

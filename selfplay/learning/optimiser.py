@@ -8,7 +8,8 @@ Centring and Muon both work against that.
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ import torch
 from torch import Tensor
 
 from selfplay.learning.options import LearnerOptions
-from selfplay.losses.segments import Scores, Segment
+from selfplay.losses.scores import Scored
+from selfplay.losses.segments import Segment
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
@@ -42,16 +44,15 @@ class _Move(NamedTuple):
     name: tuple[str | None, str]
     """With its adapter."""
     prompt: Prompt
-    log_p: Tensor
+    entries: range
+    """Its places in the micro-batch."""
     slope: float
-    """Of the loss, along `log_p`."""
+    """Of the loss, along its log-probability."""
     weight: float
     """In proportion to its probability at its prompt."""
 
 
-def centring_term(
-    loss: Tensor, scored: Mapping[Segment, Scores], options: LearnerOptions
-) -> Tensor:
+def centring_term(loss: Tensor, scored: Scored, options: LearnerOptions) -> Tensor:
     """What to add to `loss` before its backward pass. Only its gradient means anything.
 
     Where n prompts have a move, the mean push on it is shrunk to 1 / (1 + centring * n) of itself.
@@ -59,11 +60,8 @@ def centring_term(
     sentences together decide. This is the natural gradient of a model whose prompts share so much,
     so training ends where it would have.
     """
-    log_p = {segment: scores.log_p for segment, scores in scored.items()}
-    slopes = torch.autograd.grad(
-        loss, list(log_p.values()), retain_graph=True, materialize_grads=True
-    )
-    moves = [m for own in zip(log_p, log_p.values(), slopes, strict=True) for m in _moves(*own)]
+    (slopes,) = torch.autograd.grad(loss, scored.log_p, retain_graph=True, materialize_grads=True)
+    moves = list(_moves(scored.segments, scored.log_p.tolist(), slopes.tolist()))
     by_prompt: dict[Prompt, list[_Move]] = defaultdict(list)
     for move in moves:
         by_prompt[move.prompt].append(move)
@@ -76,10 +74,11 @@ def centring_term(
             pushes[move.name][prompt] += move.slope - slope * move.weight / weight
             weights[move.name, prompt] += move.weight
 
-    shared, term = {name: _shared(own, options) for name, own in pushes.items()}, loss.new_zeros(())
-    for name, prompt, own_log_p, _, weight in moves:
-        term = term - shared[name][prompt] * weight / weights[name, prompt] * own_log_p
-    return term
+    shared = {name: _shared(own, options) for name, own in pushes.items()}
+    factors = np.zeros(len(slopes))
+    for name, prompt, entries, _, weight in moves:
+        factors[entries] = shared[name][prompt] * weight / weights[name, prompt]
+    return -scored.numbers(factors) @ scored.log_p
 
 
 def _shared(pushes: Mapping[Prompt, float], options: LearnerOptions) -> dict[Prompt, float]:
@@ -94,39 +93,62 @@ def _shared(pushes: Mapping[Prompt, float], options: LearnerOptions) -> dict[Pro
     return dict(zip(pushes, (whole - np.linalg.solve(kernel, whole)).tolist(), strict=True))
 
 
-def _moves(segment: Segment, log_p: Tensor, slopes: Tensor) -> Iterator[_Move]:
-    if segment.is_choice:
-        prompt = segment.prompt, (segment.adapter, segment.thought)
-        for move, own, slope in zip(segment.entries, log_p, slopes.tolist(), strict=True):
-            weight = math.exp(max(own.item(), -50))
-            yield _Move((segment.adapter, move), prompt, own, slope, weight)
-    elif segment.move is not None and segment.turns:
-        name, slope = (segment.adapter, segment.move), slopes.mean().item()
-        yield _Move(name, (segment.prompt, segment.adapter), log_p.sum(), slope, segment.turns)
+def _moves(segments: Sequence[Segment], log_p: list[float], slopes: list[float]) -> Iterator[_Move]:
+    places = range(0)
+    for segment in segments:
+        places, adapter = range(places.stop, places.stop + len(segment.entries)), segment.adapter
+        if segment.is_choice:
+            prompt = segment.prompt, (adapter, segment.thought)
+            for move, at in zip(segment.entries, places, strict=True):
+                weight = math.exp(max(log_p[at], -50))
+                yield _Move((adapter, move), prompt, range(at, at + 1), slopes[at], weight)
+        elif segment.move is not None and segment.turns:
+            name, slope = (adapter, segment.move), fmean(slopes[at] for at in places)
+            yield _Move(name, (segment.prompt, adapter), places, slope, segment.turns)
+
+
+def outside_the_layers(network: Any, weights: list[Tensor]) -> set[int]:
+    """The places of the weights that Muon does not suit: embeddings, the head and vectors."""
+    ends = {network.get_input_embeddings().weight, network.get_output_embeddings().weight}
+    return {at for at, weight in enumerate(weights) if weight in ends or weight.dim() < 2}
 
 
 class Muon(torch.optim.Optimizer):
     """Nesterov's momentum, with a step as long in a matrix's weak directions as in its strong ones.
 
-    torch's own Muon would take each learner's rows for a matrix, and computes in bfloat16, which
-    most CPUs lack.
+    The weights at the places `others` take Adam's step. torch's own Muon would take each learner's
+    rows for a matrix, and computes in bfloat16, which most CPUs lack.
     """
 
     def __init__(
-        self, weights: list[Tensor], momentum: float, map_whole: Callable[..., Any]
+        self,
+        weights: list[Tensor],
+        betas: tuple[float, float],
+        map_whole: Callable[..., Any],
+        others: set[int],
     ) -> None:
-        super().__init__(weights, {"lr": 0.0, "momentum": momentum})
-        self._map_whole = map_whole
+        super().__init__(weights, {"lr": 0.0})
+        self._betas, self._map_whole = betas, map_whole
+        self._others = {weights[at] for at in others}
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        (group,) = self.param_groups
-        moved, directions = [w for w in group["params"] if w.grad is not None], []
-        for weight in moved:
-            mean = self.state[weight].setdefault("mean", torch.zeros_like(weight))
-            mean.lerp_(weight.grad, 1 - group["momentum"])
-            directions.append(weight.grad.lerp(mean, group["momentum"]))
-        for weight, step in zip(moved, self._map_whole(_step, directions), strict=True):
+        (group,), (beta1, beta2), directions = self.param_groups, self._betas, {}
+        for weight in (each for each in group["params"] if each.grad is not None):
+            state = self.state[weight]
+            mean = state["mean"] = state["mean"] if state else torch.zeros_like(weight)
+            mean.lerp_(weight.grad, 1 - beta1)
+            if weight not in self._others:
+                directions[weight] = weight.grad.lerp(mean, beta1)
+                continue
+            if "step" not in state:
+                state.update(step=torch.zeros(()), squares=torch.zeros_like(weight))
+            steps = state["step"].add_(1).item()
+            squares = state["squares"].lerp_(weight.grad.square(), 1 - beta2)
+            rate = group["lr"] * math.sqrt(1 - beta2**steps) / (1 - beta1**steps)
+            weight.addcdiv_(mean, squares.sqrt().add_(1e-8), value=-rate)
+        steps = self._map_whole(_step, list(directions.values()))
+        for weight, step in zip(directions, steps, strict=True):
             weight.sub_(step, alpha=group["lr"])
 
 

@@ -123,8 +123,9 @@ class Policy:
 
     def as_learned(self, choice: Choice) -> Choice:
         """Reading moves whole is dear, so the loss for illegal text takes a sample of choices."""
-        is_drawn = hash(choice.prompt) % WHOLE_EVERY == 0  # Of numbers, a hash is not salted.
-        return replace(choice, whole=is_drawn and bool(self.options.legal_weight))
+        # Of numbers, a hash is not salted.
+        is_drawn = self.options.legal_weight and hash(choice.prompt) % WHOLE_EVERY == 0
+        return replace(choice, whole=True) if is_drawn else choice
 
     def flat_weights(self) -> NDArray[np.float32]:
         """An array, which Ray's object store shares without copying."""

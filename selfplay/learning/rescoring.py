@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from itertools import islice
 from typing import Any
 
 import torch
@@ -15,7 +15,8 @@ from agents.local.packing import Choice, Continuation
 from agents.local.reasoning import ReasoningAgent
 from agents.local.scoring import MoveScores
 from selfplay.learning.policy import Policy
-from selfplay.losses.segments import Scores, Segment
+from selfplay.losses.scores import Scored
+from selfplay.losses.segments import Segment
 
 
 class Rescorer:
@@ -32,7 +33,7 @@ class Rescorer:
 
     def score(
         self, segments: Sequence[Segment], heat: float = 1.0, entropy_gradient: bool = True
-    ) -> Iterator[dict[Segment, Scores]]:
+    ) -> Iterator[Scored]:
         """A micro-batch at a time, with gradients: call backward on each to bound the memory.
 
         `heat` is a factor on the temperature of replies.
@@ -45,15 +46,15 @@ class Rescorer:
             with self._checkpointing():
                 packs = self._packs(agent, list(by_item), heat, entropy_gradient)
                 while pack := self._next(packs):
-                    yield {s: found for item, found in pack.items() for s in by_item[item]}
+                    yield _joined({s: own for item, own in pack.items() for s in by_item[item]})
 
     @torch.no_grad()
     def log_probabilities(self, segments: Sequence[Segment]) -> dict[Segment, list[float]]:
-        return {
-            segment: found.log_p.tolist()
-            for scored in self.score(segments)
-            for segment, found in scored.items()
-        }
+        found: dict[Segment, list[float]] = {}
+        for scored in self.score(segments):
+            log_p = iter(scored.log_p.tolist())
+            found |= {each: list(islice(log_p, len(each.entries))) for each in scored.segments}
+        return found
 
     def _item(self, agent: ModeAgent, segment: Segment) -> Choice | Continuation:
         if isinstance(agent, ChoosingAgent):
@@ -66,17 +67,14 @@ class Rescorer:
 
     def _packs(
         self, agent: ModeAgent, items: list[Any], heat: float, gradient: bool
-    ) -> Iterator[dict[Any, Scores]]:
+    ) -> Iterator[dict[Any, Any]]:
         choices = [item for item in items if isinstance(item, Choice)]
-        held = _take_held(agent, choices)
-        others = agent.scorer.score_choices([choice for choice in choices if choice not in held])
-        for pack in chain([held] if held else [], others):
-            yield {c: Scores(p, -(p.exp() @ p), log_legal=legal) for c, (p, legal) in pack.items()}
-        if not (written := [item for item in items if isinstance(item, Continuation)]):
-            return
-        temperature = heat * self._policy.settings.temperature
-        for replies in agent.scorer.score_replies(written, temperature, gradient):
-            yield {item: Scores(log_p, each.sum()) for item, (log_p, each) in replies.items()}
+        if held := _take_held(agent, choices):
+            yield held
+        yield from agent.scorer.score_choices([choice for choice in choices if choice not in held])
+        if written := [item for item in items if isinstance(item, Continuation)]:
+            temperature = heat * self._policy.settings.temperature
+            yield from agent.scorer.score_replies(written, temperature, gradient)
 
     def _next(self, packs: Iterator[dict[Any, Any]]) -> dict[Any, Any] | None:
         # Only round the forward pass: backward runs outside it.
@@ -93,6 +91,15 @@ class Rescorer:
         finally:
             for layer in self._recomputed:
                 layer.training = False
+
+
+def _joined(pack: dict[Segment, Any]) -> Scored:
+    """Beside its log-probabilities, a choice comes with `log_legal` and a reply with entropies."""
+    segments, (log_p, extras) = list(pack), zip(*pack.values(), strict=True)
+    if not segments[0].is_choice:
+        return Scored(segments, torch.cat(log_p), torch.cat(extras))
+    log_legal = {at: own for at, own in enumerate(extras) if own is not None}
+    return Scored(segments, torch.cat(log_p), log_legal=log_legal)
 
 
 def _take_held(agent: ModeAgent, choices: Sequence[Choice]) -> dict[Choice, MoveScores]:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from selfplay.losses.segments import Experience, Scores, Segment
+from selfplay.losses.scores import Scored
+from selfplay.losses.segments import Experience, Segment
 from selfplay.losses.terms import BuiltInTerm, EntropySchedule
 
 if TYPE_CHECKING:
@@ -42,11 +43,11 @@ class Mirror(BuiltInTerm, EntropySchedule):
             segment.references["target"] = target.tolist()
             segment.share = 1 / len(experience.segments)
 
-    def loss(self, segment: Segment, scores: Scores) -> Tensor:
-        log_p, target = scores.log_p, scores.log_p.new_tensor(segment.references["target"])
+    def _batch_loss(self, scored: Scored) -> Tensor:
+        log_p, (_, target) = scored.log_p, scored.reference("target")
         # Pushing a dead move further down changes no play, and would swamp the other errors.
         error = log_p - target.maximum(log_p.detach().clamp(max=_FLOOR))
-        return (error - error.mean()).square().mean()
+        return scored.means((error - scored.means(error)[scored.owners]).square())
 
     def _step(
         self, segment: Segment, previous: Sequence[list[float]] | None, entropy_weight: float

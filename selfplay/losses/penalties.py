@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
-from selfplay.losses.segments import Experience, Scores, Segment
-from selfplay.losses.terms import BuiltInTerm, log_per_entry
+from selfplay.losses.scores import Scored
+from selfplay.losses.segments import Experience, Segment
+from selfplay.losses.terms import BuiltInTerm, Term, log_per_entry
 from selfplay.parts import IN_CHOOSE_MODE, Needs, needs_key
 
 if TYPE_CHECKING:
@@ -30,6 +31,18 @@ class Penalty(BuiltInTerm):
     """A term that a user's objective is given in `Scores.penalty`."""
 
     is_penalty = True
+
+
+def kl_from(
+    reference: str, scored: Scored, term: Term, metric: str, backwards: bool = False
+) -> Tensor | None:
+    """Each segment's KL divergence from a reference, which `term` logs; None if none has it."""
+    if not any(reference in segment.references for segment in scored.segments):
+        return None
+    present, log_p = scored.reference(reference)
+    kl = scored.kl(log_p, scored.log_p) if backwards else scored.kl(scored.log_p, log_p)
+    log_per_entry(term, metric, scored, kl, present)
+    return kl
 
 
 class Anchor(Penalty):
@@ -63,14 +76,11 @@ class Anchor(Penalty):
                 gap = anchor[segment.move] - math.log(policy[segment.move])
                 segment.references["anchor"] = [log_p + gap for log_p in segment.sampled_from]
 
-    def loss(self, segment: Segment, scores: Scores) -> Tensor | float:
-        if "anchor" not in segment.references:
-            return 0.0
-        pair = scores.log_p, scores.log_p.new_tensor(segment.references["anchor"])
-        # This way round, it still pulls on a wording under which a move has died out.
-        kl = segment.kl(*(pair[::-1] if self.anchor == "moves" and segment.is_choice else pair))
-        log_per_entry(self, "anchor kl", segment, kl)
-        return self.anchor_weight * kl
+    def _batch_loss(self, scored: Scored) -> Tensor | None:
+        # Backwards, it still pulls on a wording under which a move has died out.
+        backwards = self.anchor == "moves" and scored.is_choice
+        kl = kl_from("anchor", scored, self, "anchor kl", backwards)
+        return None if kl is None else self.anchor_weight * kl
 
     def _follow(self, present: dict[str, Shares], step: int) -> dict[str, Shares]:
         """Take in a step's play. Returns the logarithms of the means as they stood before.
@@ -132,12 +142,9 @@ class StartingModel(Penalty):
             gap = math.ceil(len(segments) / _WATCHED_SEGMENTS[policy.options.mode])
             learner.consult("start", segments[::gap])
 
-    def loss(self, segment: Segment, scores: Scores) -> Tensor | float:
-        if "start" not in segment.references:
-            return 0.0
-        kl = segment.kl(scores.log_p, scores.log_p.new_tensor(segment.references["start"]))
-        log_per_entry(self, "kl", segment, kl)
-        return self.kl_weight * kl
+    def _batch_loss(self, scored: Scored) -> Tensor | None:
+        kl = kl_from("start", scored, self, "kl")
+        return None if kl is None else self.kl_weight * kl
 
 
 class LegalText(Penalty):
@@ -149,8 +156,13 @@ class LegalText(Penalty):
 
     legal_weight: Annotated[float, IN_CHOOSE_MODE] = Field(0.0, ge=0)
 
-    def loss(self, segment: Segment, scores: Scores) -> Tensor | float:
-        if (log_legal := scores.log_legal) is None:
-            return 0.0
-        even = log_legal.detach().expm1() * scores.log_p.mean()
+    def _batch_loss(self, scored: Scored) -> Tensor | None:
+        import torch
+
+        if not scored.log_legal:
+            return None
+        certain = scored.log_p.new_zeros(())
+        places = range(len(scored.segments))
+        log_legal = torch.stack([scored.log_legal.get(at, certain) for at in places])
+        even = log_legal.detach().expm1() * scored.means(scored.log_p)
         return WHOLE_EVERY * self.legal_weight * (even - log_legal)

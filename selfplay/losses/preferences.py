@@ -6,6 +6,7 @@ policy, less that under a reference.
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,8 +17,10 @@ from pydantic import Field
 
 from games import Stopped
 from selfplay.losses.pairs import Pair, Side, action, pairs_in, why_no_pair
-from selfplay.losses.segments import Experience, Scores, Segment
-from selfplay.losses.terms import Loss, Objective, log_per_entry
+from selfplay.losses.penalties import kl_from
+from selfplay.losses.scores import Scored, Scores
+from selfplay.losses.segments import Experience, Segment
+from selfplay.losses.terms import Loss, Objective
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -57,11 +60,8 @@ class Preference(Objective):
     def share_of(self, segment: Segment) -> float:
         return segment.share
 
-    def loss(self, segment: Segment, scores: Scores) -> float:
-        if frozen := segment.references.get("frozen"):
-            kl = segment.kl(scores.log_p, scores.log_p.new_tensor(frozen))
-            log_per_entry(self, "reference kl", segment, kl)
-        return 0.0
+    def _batch_loss(self, scored: Scored) -> None:
+        kl_from("frozen", scored, self, "reference kl")
 
     def conflict_with(self, recipe: Any) -> str | None:
         # A user's sampler may repeat deals by itself. If it does not, the first step says so.
@@ -183,12 +183,11 @@ class Kto(Preference):
 
     def _kl(self, taken: Taken) -> float:
         """A side's KL from the reference, before the step's updates."""
-        import torch
-
         total = 0.0
         for segment, _, _ in taken:
-            reference = torch.tensor(segment.references[self.consulted_reference])
-            total += segment.reverse_kl(torch.tensor(segment.sampled_from), reference).item()
+            reference = segment.references[self.consulted_reference]
+            for own, other in zip(segment.sampled_from, reference, strict=True):
+                total += (own - other) * (math.exp(own) if segment.is_choice else 1)
         return total
 
     def _loss(

@@ -23,20 +23,6 @@ if TYPE_CHECKING:
 LEAST_PROBABILITY = 1e-30
 
 
-@dataclass(frozen=True, slots=True)
-class Scores:
-    """What the present weights make of a segment, with gradients."""
-
-    log_p: Tensor
-    """The log-probability of each entry."""
-    entropy: Tensor
-    """Of one turn: over the moves, or summed over a reply's tokens."""
-    penalty: Tensor | None = None
-    """For a user's objective: one turn's penalties, each times its weight."""
-    log_legal: Tensor | None = None
-    """For a choice that was read whole: the log-probability of writing some legal move unaided."""
-
-
 @dataclass(eq=False)
 class Segment:
     """A prompt, its entries, and the advantages that the step's turns gave each entry."""
@@ -67,7 +53,8 @@ class Segment:
 
     def clear(self) -> None:
         # Gains sum the positive advantages, and setbacks the negative ones.
-        self.visits, self.gains, self.setbacks = ([0.0] * len(self.entries) for _ in range(3))
+        zeros = [0.0] * len(self.entries)
+        self.visits, self.gains, self.setbacks = zeros, zeros.copy(), zeros.copy()
 
     @property
     def question(self) -> tuple[str | None, str]:
@@ -105,20 +92,6 @@ class Segment:
     def log_ratios(self, log_p: Tensor) -> Tensor:
         """The logarithm of each entry's present over its sampled probability."""
         return log_p - log_p.new_tensor(self.sampled_from)
-
-    def kl(self, log_p: Tensor, reference: Tensor) -> Tensor:
-        """One turn's KL divergence from a reference's log-probabilities."""
-        gap = reference - log_p
-        if self.is_choice:
-            return -(log_p.exp() * gap).sum()
-        return (gap.clamp(max=20).expm1() - gap).sum()  # An unbiased estimate, never negative.
-
-    def reverse_kl(self, log_p: Tensor, other: Tensor) -> Tensor:
-        """One turn's KL(policy || other), with the gradient of that at each move or token."""
-        if self.is_choice:
-            return self.kl(log_p, other)
-        # The tokens were drawn from the policy, so this is a policy gradient on each token's gap.
-        return ((log_p - other).detach() * (1 + log_p - log_p.detach())).sum()
 
 
 def segments_for(turn: Turn, adapter: str | None, situation: str = "") -> list[Segment]:

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from selfplay.losses.segments import Experience, PlayedTurn, Scores, Segment, visit_shares
+from selfplay.losses.scores import Scores, kl_by_entry
+from selfplay.losses.segments import Experience, PlayedTurn, Segment, visit_shares
 from selfplay.losses.terms import BuiltInTerm
 from selfplay.parts import IN_CHOOSE_MODE
 
@@ -57,11 +58,13 @@ class TeacherKl(BuiltInTerm):
 
     def _kl(self, segment: Segment, log_p: Tensor, teacher_log_p: Sequence[float]) -> Tensor:
         if not segment.is_choice:
-            return segment.reverse_kl(log_p, log_p.new_tensor(teacher_log_p))
+            # The tokens were drawn from the policy, so this is a policy gradient on their gaps.
+            gaps = log_p.detach() - log_p.new_tensor(teacher_log_p)
+            return (gaps * (1 + log_p - log_p.detach())).sum()
         # A solver never plays some moves, which would make the reverse KL infinite.
         even, kept = self.teacher_smoothing / len(teacher_log_p), 1 - self.teacher_smoothing
         pair = log_p, log_p.new_tensor([math.log(kept * math.exp(x) + even) for x in teacher_log_p])
-        return segment.kl(*(pair[::-1] if self.divergence == "forward" else pair))
+        return kl_by_entry(*(pair[::-1] if self.divergence == "forward" else pair), True).sum()
 
 
 class Distil(TeacherKl):
@@ -145,7 +148,7 @@ class Rescaling(SelfTaught):
             factors.update(zip(taught, self.factors(taught, experience.progress), strict=True))
         experience.rescale(factors)
 
-    def loss(self, segment: Segment, scores: Scores) -> float:
+    def share_of(self, segment: Segment) -> float:
         return 0.0
 
     @abstractmethod

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from itertools import compress
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PrivateAttr, model_validator
 
 from games import Stopped
-from selfplay.losses.segments import Experience, Scores, Segment
+from selfplay.losses.scores import Scored, Scores
+from selfplay.losses.segments import Experience, Segment
 from selfplay.parts import IN_CHOOSE_MODE, IN_REPLY_MODE, Part, Totals, needs_key
 
 if TYPE_CHECKING:
@@ -37,6 +37,20 @@ class Term(Part):
     @abstractmethod
     def loss(self, segment: Segment, scores: Scores) -> Tensor | float:
         """Its value in one of the segment's turns."""
+
+    def _batch_loss(self, scored: Scored) -> Tensor | None:
+        """`loss` for each segment of a micro-batch; None if all are 0."""
+        import torch
+
+        zero = scored.log_p.new_zeros(())
+        return torch.stack([
+            zero + _checked_loss(self, segment, scores) if self.share_of(segment) else zero
+            for segment, scores in scored.each.items()
+        ])  # fmt: skip
+
+    def _batch_clipped(self, scored: Scored) -> Tensor:
+        rows = (self.is_clipped(s, own.log_p.detach()).tolist() for s, own in scored.each.items())
+        return scored.entries(rows)
 
     def share_of(self, segment: Segment) -> float:
         """How much the segment counts in it."""
@@ -113,32 +127,40 @@ class LossSum:
         counted = (s for s in experience.segments if any(t.share_of(s) for t in self._summed))
         return [*losses, *counted]
 
-    def of_segment(self, segment: Segment, scores: Scores) -> Tensor:
-        total = scores.log_p[:0].sum()
+    def total(self, scored: Scored, summed: Container[Segment]) -> Tensor:
+        """The terms' sum over those of a micro-batch's segments that are `summed`."""
+        total = scored.log_p[:0].sum()
         for term in self._summed:
-            if share := term.share_of(segment):
-                total = total + share * _checked_loss(term, segment, scores)
+            shares = [term.share_of(each) * (each in summed) for each in scored.segments]
+            if any(shares) and (values := term._batch_loss(scored)) is not None:
+                total = total + (scored.numbers(shares) * values).sum()
         return total
 
-    def with_penalty(self, segment: Segment, scores: Scores) -> Scores:
-        """The scores as a user's objective gets them."""
-        values = (term.loss(segment, scores) for term in self._penalties)
-        return replace(scores, penalty=scores.log_p.new_zeros(()) + sum(values))
+    def add_penalty(self, scored: Scored) -> Scored:
+        """Give the scores what a user's objective gets as their `penalty`."""
+        for term in self._penalties:
+            if (values := term._batch_loss(scored)) is not None:
+                scored.penalty = scored.penalty + values
+        return scored
 
-    def observe(self, segment: Segment, scores: Scores) -> None:
-        main, visits = self.terms[0], segment.visits
-        log_per_entry(main, "entropy", segment, scores.entropy)
-        if segment.sampled_from:
-            clipped = main.is_clipped(segment, scores.log_p.detach()).tolist()
-            main.logged.add("clip fraction", sum(compress(visits, clipped)), sum(visits))
+    def observe(self, scored: Scored) -> None:
+        main, segments = self.terms[0], scored.segments
+        log_per_entry(main, "entropy", scored, scored.entropy)
+        if all(segment.sampled_from for segment in segments):
+            visits = scored.entries(segment.visits for segment in segments)
+            clipped = visits * main._batch_clipped(scored)
+            main.logged.add("clip fraction", clipped.sum().item(), visits.sum().item())
 
     def take_logged(self) -> Totals:
         return Totals.of(term.logged.taken() for term in self.terms)
 
 
-def log_per_entry(term: Term, name: str, segment: Segment, of_a_turn: Tensor) -> None:
+def log_per_entry(
+    term: Term, name: str, scored: Scored, of_a_turn: Tensor, counted: Tensor | bool = True
+) -> None:
     """Log a mean over turns where the model chooses, and over tokens where it writes."""
-    term.logged.add(name, segment.turns * of_a_turn.item(), sum(segment.visits))
+    visits = scored.numbers(sum(segment.visits) for segment in scored.segments) * counted
+    term.logged.add(name, (scored.turns * of_a_turn * counted).sum().item(), visits.sum().item())
 
 
 def _checked_loss(term: Term, segment: Segment, scores: Scores) -> Tensor | float:
@@ -164,7 +186,10 @@ def _checked_losses(objective: Objective, experience: Experience) -> Sequence[Lo
 
 
 class BuiltInTerm(Term):
-    """A term that reads neither advantages nor the entropy of tokens, unless it says so."""
+    """A term that reads neither advantages nor the entropy of tokens, unless it says so.
+
+    It defines `loss`, or else `_batch_loss`, which is faster.
+    """
 
     uses_advantages = False
 
@@ -172,14 +197,21 @@ class BuiltInTerm(Term):
     def uses_token_entropy(self) -> bool:
         return False
 
+    def loss(self, segment: Segment, scores: Scores) -> Tensor | float:
+        return 0.0
+
+    def _batch_clipped(self, scored: Scored) -> Tensor:
+        return (scored.log_ratios(scored.log_p.detach()).exp() - 1).abs() > CLIP
+
 
 class PolicyGradient(BuiltInTerm):
     """Each entry's log-probability, times its advantage."""
 
     uses_advantages = True
 
-    def loss(self, segment: Segment, scores: Scores) -> Tensor:
-        return -(scores.log_p.new_tensor(segment.advantage_sums) @ scores.log_p) / segment.turns
+    def _batch_loss(self, scored: Scored) -> Tensor:
+        advantages = scored.entries(segment.advantage_sums for segment in scored.segments)
+        return -scored.sums(advantages * scored.log_p) / scored.turns
 
 
 class ClippedGradient(BuiltInTerm):
@@ -192,22 +224,22 @@ class ClippedGradient(BuiltInTerm):
     clip_above: float = Field(CLIP, gt=0)
     dual_clip: float | None = Field(None, gt=1)
 
-    def loss(self, segment: Segment, scores: Scores) -> Tensor:
-        ratios = self.ratios(segment, scores.log_p)
-        capped = ratios.clamp(max=1 + self.clip_above)
+    def _batch_loss(self, scored: Scored) -> Tensor:
+        ratios, segments = self.ratios(scored), scored.segments
+        gains = scored.entries(s.gains for s in segments) * ratios.clamp(max=1 + self.clip_above)
         floored = ratios.clamp(1 - self.clip_below, self.dual_clip)
-        gains, setbacks = ratios.new_tensor(segment.gains), ratios.new_tensor(segment.setbacks)
-        return -(gains @ capped + setbacks @ floored) / segment.turns
+        setbacks = scored.entries(s.setbacks for s in segments) * floored
+        return -scored.sums(gains + setbacks) / scored.turns
 
-    def is_clipped(self, segment: Segment, log_p: Tensor) -> Tensor:
-        ratios = self.ratios(segment, log_p)
+    def _batch_clipped(self, scored: Scored) -> Tensor:
+        ratios = self.ratios(scored).detach()
         return (ratios < 1 - self.clip_below) | (ratios > 1 + self.clip_above)
 
-    def ratios(self, segment: Segment, log_p: Tensor) -> Tensor:
+    def ratios(self, scored: Scored) -> Tensor:
         """Present over sampled probability; for a whole turn, the geometric mean of its tokens'."""
-        logarithms = segment.log_ratios(log_p)
-        if self.ratio == "turn" and not segment.is_choice:
-            logarithms = logarithms.mean().expand_as(logarithms)
+        logarithms = scored.log_ratios(scored.log_p)
+        if self.ratio == "turn" and not scored.is_choice:
+            logarithms = scored.means(logarithms)[scored.owners]
         return logarithms.clamp(max=20).exp()
 
 
@@ -247,10 +279,12 @@ class Entropy(BuiltInTerm, EntropySchedule):
         self._weight = self.entropy_weight(experience.progress)
         self._surprises = move_surprises(experience.segments)
 
-    def loss(self, segment: Segment, scores: Scores) -> Tensor:
-        if segment.is_choice or self.entropy_over == "tokens":
-            return -self._weight * scores.entropy
-        return -self._weight * self._surprises.get(segment, 0.0) * scores.log_p.sum()
+    def _batch_loss(self, scored: Scored) -> Tensor:
+        if scored.is_choice or self.entropy_over == "tokens":
+            return -self._weight * scored.entropy
+        surprises = self._surprises
+        by_segment = scored.numbers(surprises.get(segment, 0.0) for segment in scored.segments)
+        return -self._weight * by_segment * scored.sums(scored.log_p)
 
 
 def move_surprises(segments: Sequence[Segment]) -> dict[Segment, float]:
@@ -275,7 +309,7 @@ class Prior(BuiltInTerm):
 
     prior_turns: Annotated[float, IN_CHOOSE_MODE] = Field(0.0, ge=0)
 
-    def loss(self, segment: Segment, scores: Scores) -> Tensor | float:
-        if not (self.prior_turns and segment.is_choice):
-            return 0.0
-        return -self.prior_turns / segment.turns * scores.log_p.mean()
+    def _batch_loss(self, scored: Scored) -> Tensor | None:
+        if not (self.prior_turns and scored.is_choice):
+            return None
+        return -self.prior_turns / scored.turns * scored.means(scored.log_p)

@@ -11,7 +11,8 @@ import selfplay
 from agents import Attempt, Reply
 from arena.records import Turn
 from selfplay import Loss, Trajectory
-from selfplay.losses.segments import Experience, Scores
+from selfplay.losses.scores import Scored, Scores
+from selfplay.losses.segments import Experience
 from selfplay.losses.terms import LossSum
 from tests.support import KUHN
 
@@ -36,13 +37,19 @@ def experience_of(*rollouts, progress=0.0):
     return Experience(rollouts, advantages, progress=progress)
 
 
+def scored(segment, scores):
+    alone = Scored([segment], scores.log_p)
+    alone.entropy = alone.entropy if scores.entropy is None else scores.entropy[None]
+    return alone
+
+
 def values(loss, experience, scores):
     """The value of each part of a step's loss, where `scores` gives a segment's."""
     batch = loss.batch(experience, SimpleNamespace(consult=lambda *_: None))
     return [
         each.compute(*map(scores, each.segments))
         if isinstance(each, Loss)
-        else loss.of_segment(each, scores(each))
+        else loss.total(scored(each, scores(each)), [each])
         for each in batch
     ]
 

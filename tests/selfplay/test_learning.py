@@ -1,4 +1,4 @@
-"""Every method makes a tiny model better, and fails to once the advantage's sign is flipped."""
+"""Every method makes a tiny model better. With the advantage's sign flipped, no objective does."""
 
 import pytest
 import torch
@@ -44,8 +44,11 @@ def curve(run, name):
         return list(opened.metrics()[name].values())
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize("method", METHODS, ids=lambda method: "-".join(map(str, method.values())))
+@pytest.mark.parametrize(
+    ("method", "sign"),
+    [*((method, 1) for method in METHODS), *((METHODS[at], -1) for at in (1, -4, -3))],
+    ids=lambda own: "-".join(map(str, own.values())) if isinstance(own, dict) else None,
+)
 def test_in_choose_mode(tiny_model, tmp_path, monkeypatch, method, sign):
     flip(monkeypatch, sign)
     selfplay.train(
@@ -111,8 +114,13 @@ def gain_in_defection(run):
     return (moves[-50:].count("defect") - moves[:50].count("defect")) / 50
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize("paper", ["spiral", "mars", "drmas", "starpo", "magrpo", "omar"])
+@pytest.mark.parametrize(
+    ("paper", "sign"),
+    [
+        *((name, 1) for name in ("spiral", "mars", "drmas", "starpo", "magrpo", "omar")),
+        ("mars", -1),
+    ],
+)
 def test_the_papers_recipes_learn(writer, tmp_path, monkeypatch, paper, sign):
     """With their own estimators, objectives and shaping, at a size and rate for a tiny model."""
     flip(monkeypatch, sign)
@@ -135,7 +143,7 @@ def gradients(model, **settings):
         return found
 
     for scored in Rescorer(policy).score(batch):
-        sum(scores.log_p.sum() for scores in scored.values()).backward()
+        scored.log_p.sum().backward()
     ours = flat_gradient()
     for reply in replies:
         ids = torch.tensor(
@@ -169,7 +177,7 @@ def test_gradient_checkpointing_recomputes_layers(tiny_model):
     )
     segment = Segment(None, "Say.", ("yes", "no"))
     for scored in Rescorer(policy).score([segment]):
-        scored[segment].log_p[0].backward()
+        scored.log_p[0].backward()
     assert sum(calls) == 2
 
 

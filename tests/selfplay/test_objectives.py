@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -14,9 +15,10 @@ from selfplay.learning.learner import by_segment, minibatches
 from selfplay.learning.options import LearnerOptions
 from selfplay.losses.mirror import Mirror
 from selfplay.losses.penalties import Anchor
-from selfplay.losses.segments import Experience, Scores, Segment
+from selfplay.losses.scores import Scores
+from selfplay.losses.segments import Experience, Segment
 from selfplay.losses.terms import ClippedGradient, Entropy, LossSum, Prior, move_surprises
-from tests.selfplay.teaching_support import experience_of, rollout, values
+from tests.selfplay.teaching_support import experience_of, rollout, scored, values
 
 
 def scores(*probabilities, entropy=0.0, penalty=0.0):
@@ -54,7 +56,7 @@ def test_turn_ratios_and_the_two_clips():
         term = ClippedGradient(clip_above=0.28, ratio=ratio)
         return losses([term], scores(0.5, 0.125), written(advantage), **averaging)[0].item()
 
-    ratios = ClippedGradient(ratio="turn").ratios(written(1), scores(0.5, 0.125).log_p)
+    ratios = ClippedGradient(ratio="turn").ratios(scored(written(1), scores(0.5, 0.125)))
     assert ratios.tolist() == pytest.approx([1, 1])
     assert [loss(1), loss(-1), loss(1, ratio="turn")] == pytest.approx([-(1.28 + 0.5), 2 + 0.8, -2])
     assert loss(1, average_over="tokens") == pytest.approx(loss(1) / 2)
@@ -139,7 +141,7 @@ def test_a_loss_on_two_segments_is_split_with_its_value_and_gradient():
     )
     (expected := compare(*whole)).backward()
     first = {s: replace(o, log_p=o.log_p.detach()) for s, o in zip(segments, apart, strict=True)}
-    singles = by_segment([Loss(segments, compare)], lambda _: [first])
+    singles = by_segment([Loss(segments, compare)], lambda _: [SimpleNamespace(each=first)])
     found = sum(singles[s][0].compute(own) for s, own in zip(segments, apart, strict=True))
     found.backward()
     assert found.item() == pytest.approx(expected.item())
