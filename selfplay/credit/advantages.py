@@ -172,7 +172,9 @@ def _by_turn(own: Any, turns: int) -> ByTurn:
         return [[float(own)]] * turns
     if len(own) != turns:
         raise ValueError(f"got {len(own)} for {turns} turns")
-    return [[float(turn)] if isinstance(turn, Real) else list(map(float, turn)) for turn in own]
+    return [
+        [float(turn)] if isinstance(turn, float | Real) else list(map(float, turn)) for turn in own
+    ]
 
 
 def surprisal(turn: Turn) -> float:

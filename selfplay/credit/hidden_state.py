@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from arena.analysis.playback import play_back
+from arena.analysis.playback import Playback, play_back
+from arena.records import Match
 from games import Stopped, info
 from games.rules import View
 from selfplay.credit.estimators import Question, StateReader
@@ -19,15 +20,18 @@ Secret = tuple[str, str]
 """A name and a value. In Kuhn poker, the first seat's one secret may be `("cards 2", "King")`."""
 
 
+def playback_of(match: Match) -> Playback:
+    if (playback := play_back(match, named=True)) is None:  # The recipe names its games.
+        raise Stopped(f"{match.game} does not repeat a match from its seed and its moves")
+    return playback
+
+
 def turn_views(batch: Batch) -> list[list[Views]]:
     """For each trajectory, the views before each of its turns."""
     found, playback = [], None
     for played in batch:
-        match = played.recorded_match
-        if playback is None or playback.match is not match:
-            playback = play_back(match, named=True)  # The recipe names its games.
-        if playback is None:
-            raise Stopped(f"{match.game} does not repeat a match from its seed and its moves")
+        if playback is None or playback.match is not played.match:
+            playback = playback_of(played.recorded_match)
         view, states = playback.rules.view, map(playback.state, played.turn_numbers)
         found.append([(view(state, played.seat), view(state, None)) for state in states])
     return found

@@ -1,6 +1,6 @@
 """The estimators by name."""
 
-from selfplay.credit import archer, critics, estimators, trees
+from selfplay.credit import archer, critics, estimators, trees, vrpo
 from selfplay.credit.estimators import Estimator
 
 ESTIMATORS: dict[str, type[Estimator]] = {
@@ -14,6 +14,7 @@ ESTIMATORS: dict[str, type[Estimator]] = {
     "turn_gae": critics.TurnGae,
     "hierarchical": critics.Hierarchical,
     "sweet_rl": critics.SweetRl,
+    "vrpo": vrpo.Vrpo,
     "archer": archer.Archer,
     "tree_grpo": trees.TreeGrpo,
     "branpo": trees.Branpo,

@@ -39,9 +39,10 @@ class ValueHead:
         distinct = dict.fromkeys(key for keys in self._keys for key in keys)
         for role in dict.fromkeys(role for role, _ in distinct):
             turns = [turn for owner, turn in distinct if owner == role]
-            for turn, states in zip(turns, policy.states(role, turns), strict=True):
-                unit = torch.nn.functional.normalize(states.cpu().double(), dim=1)
-                self._features[role, turn] = torch.nn.functional.pad(unit, (0, 1), value=1.0)
+            states = policy.states(role, turns)
+            units = torch.nn.functional.normalize(torch.cat(states).cpu().double(), dim=1)
+            rows = torch.nn.functional.pad(units, (0, 1), value=1.0).split([*map(len, states)])
+            self._features.update(zip([(role, turn) for turn in turns], rows, strict=True))
 
     def annotate(self) -> None:
         """Give each trajectory its values, by the head as earlier steps left it."""
@@ -63,7 +64,9 @@ class ValueHead:
             return
         rows = torch.cat([self._features[key][: len(found[0])] for key, found in seen.items()])
         counts = rows.new_tensor([len(found) for found in seen.values() for _ in found[0]])
-        sums = torch.cat([rows.new_tensor(found).sum(0) for found in seen.values()])
+        sums = rows.new_tensor(
+            [sum(own) for each in seen.values() for own in zip(*each, strict=True)]
+        )
         memory, total = self._memory, counts.sum()
         memory["moments"] = _RETAINED * memory.get("moments", 0) + (rows.T * counts) @ rows / total
         memory["targets"] = _RETAINED * memory.get("targets", 0) + rows.T @ sums / total

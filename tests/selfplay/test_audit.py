@@ -10,10 +10,10 @@ from open_spiel.python.algorithms.expected_game_score import policy_value
 
 import selfplay
 from games.registry import definition
-from games.solvers import situations
+from games.solvers.walk import graph
 from selfplay.auditing.comparison import compare
-from selfplay.auditing.game_tree import game_tree
 from selfplay.auditing.table_policy import TablePolicy
+from tests.games.test_solvers import information_states
 from tests.support import ROOT, TAKE_AWAY, cli
 
 BROKEN = f"py:{ROOT}/examples/broken_estimator.py:match_baseline"
@@ -22,8 +22,8 @@ QUICK = {"turns": 1, "matches_per_step": 32}
 
 
 def test_the_exact_gradient_equals_differences_of_openspiels_values():
-    policy, spiel = TablePolicy(game_tree("kuhn_poker"), seed=3), definition("kuhn_poker").spiel
-    keys = {found.text: min(found.information_states) for found in situations("kuhn_poker")}
+    policy, spiel = TablePolicy(graph("kuhn_poker"), seed=3), definition("kuhn_poker").spiel
+    keys = {text: min(own) for text, own in information_states("kuhn_poker").items()}
 
     def value(text, move, nudge):
         table = spiel_policy.TabularPolicy(spiel)
@@ -41,7 +41,7 @@ def test_the_exact_gradient_equals_differences_of_openspiels_values():
 
 
 def test_two_seats_that_share_a_prompt_add_their_gradients():
-    policy = TablePolicy(game_tree(STAG_HUNT), seed=0)
+    policy = TablePolicy(graph(STAG_HUNT), seed=0)
     ((stag, hare),) = (row.values() for row in policy.rows.values())
     slope = 2 * stag * hare * (4 * stag - (3 * stag + 2 * hare))
     assert policy.exact_gradient() == pytest.approx([slope, -slope])
@@ -81,15 +81,22 @@ def test_the_command_catches_a_baseline_that_mixes_seats():
         ("rae", "kuhn_poker", {"sampler": "random_branches"}),
         ("sweet_rl", "tiny_hanabi", {}),
         ("archer", "tiny_hanabi", {}),
+        ("vrpo", "kuhn_poker", {"gae_lambda": 0.5}),
+        ("rae", "pig,target=3", {}),
     ],
 )
 def test_what_should_be_unbiased_is(estimator, game, keys):
     assert selfplay.audit(estimator, game, **QUICK | keys).cosine > 0.97
 
 
+def test_vrpo_has_less_variance_than_gae():
+    vrpo, gae = (selfplay.audit(name, "tiny_hanabi", turns=1) for name in ("vrpo", "turn_gae"))
+    assert vrpo.variance < 0.7 * gae.variance
+
+
 def test_a_users_game_is_walked_on_fixed_deals():
     found = selfplay.audit("rae", f"{TAKE_AWAY},most=2", turns=1, matches_per_step=12)
-    assert (found.deals, found.cosine > 0.8) == (32, True)
+    assert (found.deals, found.cosine > 0.8) == (2000, True)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +104,6 @@ def test_a_users_game_is_walked_on_fixed_deals():
     [
         (["rae", "--game", "chess"], "too large"),
         (["rae", "--game", "tic_tac_toe"], "too large"),
-        (["rae", "--game", "pig,target=2"], "too large"),
         (["rae", "--game", "word_clues"], "free text"),
         (["rea", "--game", "kuhn_poker"], "rae"),
         (["rae", "--game", "kuhn_poker", "--turns", 0], "turns"),

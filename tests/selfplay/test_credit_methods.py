@@ -241,6 +241,16 @@ def test_sweet_rl_tells_apart_turns_that_look_alike_to_the_policy():
         assert sum(map(abs, advantages)) / 8 == pytest.approx(surprise, abs=0.01 + surprise / 4)
 
 
+def test_vrpo_takes_the_luck_of_a_later_move_out_of_an_advantage():
+    """The king bets. A call pays 2 and a fold 1, and each is as likely, so a bet is worth 1.5."""
+    matches = [play(hand(), "bet", answer, chances=[1, 0.5]) for answer in ("call", "fold")] * 200
+    for name, expected in (("vrpo", [0, 0]), ("turn_gae", [0.5, -0.5])):
+        estimator, reader = ESTIMATORS[name](), Reader()
+        for _ in range(3):
+            found = first_seat(name, matches, reader, estimator=estimator)
+        assert found[:2] == pytest.approx(expected, abs=0.02)
+
+
 def test_archer_values_old_turns_by_what_the_policy_does_now():
     estimator, reader = ESTIMATORS["archer"](), Reader()
     first_seat("archer", [play(hand(), "check", "bet", "fold")] * 5, reader, estimator=estimator)
