@@ -5,10 +5,9 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-import torch
-
 from agents import ContextOverflow
 from arena.cluster.placement import Placement
+from arena.engine.memory import memory_error_in
 from arena.garbage_collection import rare_garbage_collection
 from arena.jobs.agent_pool import AgentPool
 from arena.records import digest
@@ -19,7 +18,7 @@ from games import InputError, Stopped
 from selfplay.credit.advantages import AdvantageOptions, assign_credit
 from selfplay.evaluation.checkpoint_matches import Evaluation
 from selfplay.evaluation.metrics import MetricLog
-from selfplay.learning import checkpoints, warm_start
+from selfplay.learning import checkpoints, random_model, warm_start
 from selfplay.learning.learner import Learner
 from selfplay.learning.model_card import model_card
 from selfplay.learning.options import LearnerOptions, PolicyOptions, WarmStartOptions
@@ -166,7 +165,8 @@ class Trainer:
         """Load the model, and start any servers and learners. Those load slowly, so only then."""
         recipe, options = self.recipe, self.recipe.options(LearnerOptions)
         roles = self.deals.roles() if recipe.adapter_per_role else ()
-        self.policy = policy = Policy(recipe.options(PolicyOptions), roles)
+        start = random_model.built(recipe.options(PolicyOptions), self.evaluation.games, run.folder)
+        self.policy = policy = Policy(start, roles)
         self.reader = PolicyReader(policy, keeps_start=recipe.belief_model == "start")
         if self.teacher:
             self.teacher.load(policy)
@@ -196,9 +196,8 @@ def _advice_when_too_large() -> Iterator[None]:
         yield
     except ContextOverflow as error:
         raise InputError(f"a prompt does not fit the model: {error}") from error
-    except (RuntimeError, MemoryError) as error:
-        on_cpu = "allocate memory" in str(error)  # There, torch raises a plain RuntimeError.
-        if not (on_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)):
+    except Exception as error:
+        if not memory_error_in(error):
             raise
         raise Stopped(
             "out of memory. The last checkpoint is kept; continue with a lower batch_tokens, "

@@ -81,6 +81,8 @@ def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
     keys = {**_RELEASED, "terms": [], **stored}
     if "terms" in stored:  # The rest is for releases that had no terms.
         return keys
+    if keys["model"] in ("small", "medium", "large"):  # It was a folder, and no preset.
+        keys["model"] = f"./{keys['model']}"
     if str(keys["objective"]).startswith("py:"):  # It was the whole loss.
         keys |= {"entropy_start": 0.0, "entropy_end": 0.0, "prior_turns": 0.0}
     if keys["estimator"] == "magrpo" and not (

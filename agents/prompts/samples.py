@@ -19,12 +19,12 @@ def sample_turns(game: games.GameInfo) -> tuple[Decision, ...]:
     turns = []
     for seed in range(_MATCHES):
         with suppress(Exception):  # The runner reports a game that fails.
-            for decision in _random_match(game, seed):
+            for decision in random_match(game, seed):
                 turns.append(decision)
     return tuple(turns)
 
 
-def _random_match(game: games.GameInfo, seed: int) -> Iterator[Decision]:
+def random_match(game: games.GameInfo, seed: int) -> Iterator[Decision]:
     env, rng = games.make(game.spec), Random(seed)
     env.reset(seed=seed)
     earlier: dict[int, tuple[EarlierTurn, ...]] = defaultdict(tuple)

@@ -7,6 +7,7 @@ from typing import Any
 
 import games
 import ratings
+from agents.local.choosing import plain_decision
 from agents.prompts.wordings import unseen_wordings
 from arena.engine.referee import Limits
 from arena.jobs import schedule
@@ -14,17 +15,20 @@ from arena.jobs.agent_pool import AgentPool
 from arena.jobs.entrants import enter_all
 from arena.jobs.fair_measure import check_measures
 from arena.measures.exploitability import Exploitability, exploitability
+from arena.measures.situation_play import remembers
 from arena.records import Match
 from arena.standings.results import to_results, whole_deals
 from arena.store import RunWriter
 from games import GameInfo
-from games.solvers import is_solved, situations
+from games.solvers import POKERS, situations, why_unsolved
 from selfplay.evaluation.ordinary_model import legal_probabilities, text_loss
 from selfplay.learning import checkpoints
 from selfplay.learning.policy import Policy
 from selfplay.parts import Metrics
 from selfplay.rollouts.options import EvaluationOptions
 from selfplay.rollouts.playing import Publisher, seated
+
+_MOST_WORK = 5e10
 
 
 class Evaluation:
@@ -62,7 +66,7 @@ class Evaluation:
         unseen = unseen[:count]
         for game in self.games:
             label, matches, exploited = f"{game.spec} " if len(self.games) > 1 else "", [], []
-            is_exact = policy.options.mode == "choose" and is_solved(game.spec)
+            is_exact = _is_measured_exactly(game, policy)
             for number, wording in enumerate(unseen or [None]):
                 policy.use(wording)
                 if is_exact and wording:
@@ -99,9 +103,22 @@ class Evaluation:
         return seated(pool, player, name, limits)(fixtures) if fixtures else []
 
 
+def _is_measured_exactly(game: GameInfo, policy: Policy) -> bool:
+    """Only where the model reads all situations in about the time of a few steps."""
+    if policy.options.mode != "choose" or game.kind != "zero-sum" or why_unsolved(game.spec):
+        return False
+    work = len(situations(game.spec)) * policy.model.network.num_parameters()
+    return game.spec in POKERS or work < _MOST_WORK
+
+
 def _exploitability(game: GameInfo, policy: Policy) -> Exploitability:
-    policy.prepare([(game.rules, s.text, tuple(s.moves)) for s in situations(game.spec)])
-    return exploitability(game.spec, policy)
+    asked, settings = situations(game.spec), policy.settings
+    if remembers(settings) or settings.roles or settings.experience:
+        return exploitability(game.spec, policy)
+    # The text alone decides its prompt, so no match need be played to get there.
+    replies = policy.act([plain_decision(game.rules, each.text, each.moves) for each in asked])
+    played = {s.text: dict(r.probabilities or {}) for s, r in zip(asked, replies, strict=True)}
+    return Exploitability(games.exploitability(game.spec, played), played)
 
 
 def _exact_metrics(
@@ -109,7 +126,8 @@ def _exact_metrics(
 ) -> Metrics:
     """`unseen` are the exploitabilities under such wordings. If there are any, they lead."""
     own = _exploitability(game, policy)
-    run.add_artefact(f"strategy/{game.spec}", step, own.policy)
+    if game.spec in POKERS:
+        run.add_artefact(f"strategy/{game.spec}", step, own.policy)
     found = {"exploitability": fmean(unseen or [own.exploitability])}
     if unseen:
         found["worst exploitability"] = max(unseen)

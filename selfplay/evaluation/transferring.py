@@ -18,11 +18,11 @@ from arena.engine.runner import play_in_order
 from arena.jobs import schedule
 from arena.jobs.entrants import enter
 from arena.jobs.fair_measure import check_measures
-from arena.store import open_run
-from arena.store.commands import holds_a_run
 from games import GameInfo, InputError
 from selfplay.evaluation.grading import grade
 from selfplay.evaluation.questions import Question, read_questions
+from selfplay.learning.inherited_teachers import run_of, settings_of
+from selfplay.learning.options import PRESETS, START_FOLDER
 from selfplay.pairing import Difference, paired, returns_by_deal
 
 
@@ -42,7 +42,7 @@ def transfer(
     if min(deals, answer_tokens, 1 if limit is None else limit) < 1:
         raise InputError("deals, limit and answer_tokens must be at least 1")
     trained = LocalModel.of_checkpoint(checkpoint)
-    recipe = _recipe_of(Path(trained.model))
+    recipe = settings_of(trained.model)
     untrained = trained.model_copy(update={"model": base or _base_of(trained, recipe), "roles": ()})
     infos = [game_library.info(g) for g in (games if games or questions else _held_out(recipe))]
     files = {str(file): read_questions(Path(file))[:limit] for file in questions}
@@ -70,14 +70,6 @@ def transfer(
     ]
 
 
-def _recipe_of(folder: Path) -> dict[str, Any]:
-    for run in (folder.parent, folder.parent.parent):
-        if holds_a_run(run):
-            with open_run(run) as opened:
-                return opened.settings()
-    return {}
-
-
 def _held_out(recipe: dict[str, Any]) -> list[str]:
     """The run's held-out games. One that is not built in has to be named by the user."""
     specs = recipe.get("held_out", [])
@@ -95,8 +87,10 @@ def _held_out(recipe: dict[str, Any]) -> list[str]:
 def _base_of(trained: LocalModel, recipe: dict[str, Any]) -> str:
     if trained.adapters:
         return trained.base
-    if "model" not in recipe:
+    if "model" not in recipe or not (run := run_of(trained.model)):
         raise InputError(f"{trained.model} does not say what it was trained from; give --base")
+    if recipe["model"] in PRESETS:
+        return str(run / START_FOLDER)
     return recipe["model"]
 
 

@@ -24,11 +24,16 @@ def teachers_of(model: str) -> list[str]:
     return list(settings_of(model).get(TAUGHT_BY, []))
 
 
-def settings_of(model: str) -> dict[str, Any]:
-    """The settings of the run that `model` is, or is a checkpoint of. Any other has none."""
+def run_of(model: str) -> Path | None:
+    """The run that `model` is, or is a checkpoint of."""
     folder = Path(model).expanduser()
-    for run in (folder, *folder.resolve().parents[:2]) if folder.is_dir() else ():
-        if (run / DATABASE).is_file():
-            with open_run(run) as opened:
-                return opened.settings()
-    return {}
+    above = (folder, *folder.resolve().parents[:2]) if folder.is_dir() else ()
+    return next((run for run in above if (run / DATABASE).is_file()), None)
+
+
+def settings_of(model: str) -> dict[str, Any]:
+    """Those of that run. Any other model has none."""
+    if not (run := run_of(model)):
+        return {}
+    with open_run(run) as opened:
+        return opened.settings()

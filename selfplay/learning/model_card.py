@@ -7,6 +7,7 @@ from itertools import islice
 from agents.local.options import FITTED_FOLDER
 from agents.prompts.samples import sample_turns
 from games import GameInfo
+from selfplay.learning.options import PRESET_KEY
 from selfplay.learning.policy import Policy
 from selfplay.parts import Metrics
 
@@ -46,17 +47,19 @@ def model_card(
         example = [prompter.conversation(turn).messages for turn in islice(turns, 1)] or [[]]
         usage = _LOADING.format(messages=repr(example[0]), tokens=settings.max_tokens)
     taught = f", and taught by {', '.join(teachers)}" if teachers else " by self-play alone"
+    preset = getattr(policy.model.network.config, PRESET_KEY, None)
+    start = f"A {preset} Llama from random weights" if preset else f"`{base}`"
     unseen = "legal probability" in figures
     return "\n".join([
         "---",
-        f"base_model: {json.dumps(base)}",
+        *([] if preset else [f"base_model: {json.dumps(base)}"]),
         f"library_name: {'peft' if policy.adapted else 'transformers'}",
         "pipeline_tag: text-generation",
         "---",
         "",
         f"# A player of {', '.join(game.spec for game in games)}",
         "",
-        f"`{base}`, trained with Selfplay Arena for {step} steps in {settings.mode} mode{taught}. "
+        f"{start}, trained with Selfplay Arena for {step} steps in {settings.mode} mode{taught}. "
         "It plays there as `hf:FOLDER`.",
         "",
         usage,

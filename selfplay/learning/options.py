@@ -8,7 +8,7 @@ from agents.local.options import PROMPT_CACHE_MB, Engine, Mode, Precision
 from agents.local.settings import LocalModel
 from agents.prompts.options import PromptOptions
 from agents.settings import TemplateArgs
-from games.specs import Options, validate
+from games.specs import Options, locate, validate
 from selfplay.parts import IN_CHOOSE_MODE, IN_REPLY_MODE, Names, Needs, RunOptions, needs_key
 
 _WITH_ADAPTER = Needs("a lora_rank above 0", lambda recipe: recipe.lora_rank)
@@ -16,11 +16,19 @@ _IS_NEW = Needs(
     "a model without an adapter, since one that it has is trained further as it is",
     lambda recipe: not agent_settings(recipe.options(PolicyOptions)).adapters,
 )
-_WITH_ADAM = Needs("optimiser=adam", lambda recipe: recipe.optimiser == "adam")
+_WITH_ADAM = Needs(
+    "optimiser=adam or lora_rank=0", lambda r: r.optimiser == "adam" or not r.lora_rank
+)
 _WITH_AVERAGE = Needs("publish=average", lambda recipe: recipe.publish == "average")
 _WITH_ANCHOR = Needs("anchor_weight", lambda r: r.anchor_weight or r.consults_anchor)
 _WITHOUT_PROMPT_LIMIT = Needs("minibatch_prompts=none", lambda r: not r.minibatch_prompts)
 _WITH_WARM_START = Needs("a warm start", lambda r: r.warm_start or r.warm_start_agent)
+PRESETS = {"small": (64, 3), "medium": (256, 6), "large": (512, 12)}
+"""The models that a run builds from random weights, with their width and layers."""
+START_FOLDER = "start"
+"""Where a run keeps that model as it was built."""
+PRESET_KEY = "selfplay_preset"
+"""In the config of such a model, and so of all that is trained from it."""
 _AGENT_OPTIONS = {
     "model", "mode", "system", "template_args", "temperature", "top_p", "top_k", "max_tokens",
     "batch_size", "engine", "device", "dtype", *PromptOptions.model_fields,
@@ -93,6 +101,15 @@ class PolicyOptions(PromptOptions):
         return bool(self.whitening and self.lora_rank)
 
 
+def is_pretrained(model: str) -> bool:
+    """False for a preset, and for a run or checkpoint that began as one."""
+    configs = (locate(model) / name for name in ("config.json", "final/config.json"))
+    marked = (
+        model and file.is_file() and PRESET_KEY.encode() in file.read_bytes() for file in configs
+    )
+    return model not in PRESETS and not any(marked)
+
+
 def agent_settings(options: PolicyOptions) -> LocalModel:
     """The `hf:` agent that training starts from."""
     # Choose mode trains the exact policy, whatever the sampling options.
@@ -100,6 +117,8 @@ def agent_settings(options: PolicyOptions) -> LocalModel:
     values = options.model_dump(include=keys) | {
         "prompt_cache_mb": options.prompt_cache_mb or PROMPT_CACHE_MB
     }
+    if options.model in PRESETS:  # It is not built yet. A folder of that name is not meant.
+        values["model"] = f"random weights/{options.model}"
     return validate(LocalModel, values, options.model)
 
 

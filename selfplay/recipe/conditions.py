@@ -12,8 +12,8 @@ from games.errors import unknown
 from games.rules import Kind
 from selfplay.recipe.keys import PartChoice, Recipe, recipe_class
 
-_FACTS: dict[str, Any] = {"kind": Kind, "size": Literal["small", "large"]}
-"""What a table may ask about the games, beside the keys."""
+_FACTS: dict[str, Any] = {"kind": Kind, "size": Literal["small", "large"], "pretrained": bool}
+"""What a table may ask about the games and the model, beside the keys."""
 _NO_KEYS = ("when", "extends", "precedence")
 
 

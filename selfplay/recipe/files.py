@@ -15,6 +15,7 @@ from arena.toml_file import parse_toml, read_toml
 from games import InputError
 from games.errors import unknown
 from games.specs import Options, validate
+from selfplay.learning.options import is_pretrained
 from selfplay.parts import Mix
 from selfplay.recipe.conditions import check_tables, keys_of
 from selfplay.recipe.keys import Recipe, make_recipe
@@ -133,6 +134,7 @@ def _keys(
         keys["mode"] = "reason"  # A model that only chooses would be mute.
     kinds = {game.kind for game in played}
     facts: Keys = {"kind": kinds.pop() if len(kinds) == 1 else None}
+    facts["pretrained"] = is_pretrained(str(plain.get("model", "")))
     if any(isinstance(when := layer.get("when"), dict) and "size" in when for layer in layers):
         facts["size"] = size_of(mix)
     for at, layer in enumerate(layers):

@@ -17,7 +17,7 @@ from selfplay.credit.trajectories import POLICY
 from selfplay.learning import checkpoints
 from selfplay.learning.inherited_teachers import teachers_of
 from selfplay.learning.optimiser import learning_rate
-from selfplay.learning.options import PolicyOptions, agent_settings
+from selfplay.learning.options import PRESETS, PolicyOptions, agent_settings
 from selfplay.losses.terms import EntropySchedule
 from selfplay.recipe.keys import Recipe
 from selfplay.upgrade import upgraded
@@ -140,7 +140,7 @@ def taught_by(recipe: Recipe) -> list[str]:
     Random moves teach only the answer's format, and do not count.
     """
     used = recipe.in_use
-    found = teachers_of(recipe.model)
+    found = [] if recipe.model in PRESETS else teachers_of(recipe.model)
     for spec in (used("teacher"), None if recipe.warm_start else recipe.warm_start_agent):
         if spec and (agent := parse_spec(spec)).kind != "random":
             found.append(_agent(agent.name, agent.kind))

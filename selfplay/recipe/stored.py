@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, get_origin
 
+from agents.prompts.options import PromptOptions
+from agents.prompts.template import SHIPPED
 from agents.settings import FINGERPRINT
 from arena.analysis.playback import trusted_rules
 from arena.cluster.placement import Placement
@@ -11,6 +13,7 @@ from arena.jobs.trust import Risk, Trust, check_trusted, is_harmless_spec
 from arena.store.commands import holds_a_run, open_run_of
 from arena.store.taught import TAUGHT_BY
 from games import InputError
+from selfplay.learning.options import PRESETS
 from selfplay.recipe.files import check_effects
 from selfplay.recipe.keys import PartChoice, Recipe, make_recipe
 from selfplay.rollouts.options import POOL, SELF
@@ -49,16 +52,23 @@ def stored_recipe(out: str | Path, overrides: Mapping[str, Any], trust: Trust = 
 def _is_harmless(key: str, value: Any) -> bool:
     """Whether it can name no code, file or server. Text is risky unless its key is known here."""
     field = Recipe.model_fields.get(key)
-    if key in _PLAIN_TEXT:
+    if key in _PLAIN_TEXT or (key == "prompt" and value in _shipped_prompts()):
         return True
     if field and (value == field.default or get_origin(field.annotation) is Literal):
         return True
     return all(_is_built_in(key, text) for text in _texts(value))
 
 
+def _shipped_prompts() -> list[Any]:
+    options = (PromptOptions.model_validate({"prompt": name}) for name in SHIPPED)
+    return [each.model_dump()["prompt"] for each in options]
+
+
 def _is_built_in(key: str, name: str) -> bool:
     if key in _GAMES:
         return trusted_rules(name) is not None
+    if key == "model":
+        return name in PRESETS
     if key in _AGENTS:
         return name in (SELF, POOL) or is_harmless_spec(name)
     return key in PartChoice.model_fields and all(map(str.isidentifier, name.split("+")))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import games
 from agents import make
@@ -20,18 +21,21 @@ _MOST_IN_SMALL_GAMES = 100
 
 def random_matches(options: RolloutOptions) -> list[Match]:
     """A few thousand turns of each game. Negative deals are in neither training nor evaluation."""
-    players, limits, found = {"random": make("random")}, Limits(max_turns=options.max_turns), []
-    for game in map(games.info, options.games):
-        if reason := random_refusal(game):
-            raise InputError(f"this recipe begins with random play of {game.spec}, but {reason}")
-        table, turns = ("random",) * game.players, 0
-        for last in range(0, -_MOST_MATCHES, -_MATCHES_AT_ONCE):
-            deals = range(last - _MATCHES_AT_ONCE, last)
-            fixtures = schedule.fixtures(game.spec, [table], deals, options.seed)
-            matches = play_in_order(fixtures, players, limits)
-            found += matches
-            if (turns := turns + sum(len(match.turns) for match in matches)) >= _ENOUGH_TURNS:
-                break
+    played = map(games.info, options.games)
+    return [m for game in played for m in _survey(game, options.seed, options.max_turns)]
+
+
+@lru_cache(maxsize=8)
+def _survey(game: GameInfo, seed: int, max_turns: int) -> list[Match]:
+    """Reading a recipe needs it too, and may do so several times."""
+    if reason := random_refusal(game):
+        raise InputError(f"this recipe begins with random play of {game.spec}, but {reason}")
+    players, table, found = {"random": make("random")}, ("random",) * game.players, list[Match]()
+    for last in range(0, -_MOST_MATCHES, -_MATCHES_AT_ONCE):
+        fixtures = schedule.fixtures(game.spec, [table], range(last - _MATCHES_AT_ONCE, last), seed)
+        found += play_in_order(fixtures, players, Limits(max_turns=max_turns))
+        if sum(len(match.turns) for match in found) >= _ENOUGH_TURNS:
+            break
     return found
 
 
