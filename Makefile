@@ -3,10 +3,8 @@ BIN := .venv/bin
 DEMO := runs/demo
 MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
-# On all cores, where pip would use one. Like pip, it passes over files for a newer Python.
-COMPILE := $(BIN)/python -W ignore -m compileall -qq -j 0 .venv/lib || true
 
-# The tests start many processes, which would each compile the same modules again.
+# Only the modules that are imported get compiled, and then only once.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench gpu-check
@@ -44,10 +42,8 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
-	$(COMPILE)
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev]'
-	$(COMPILE)
 	touch $@ .venv/installed
