@@ -12,11 +12,14 @@ import sys
 from contextlib import chdir, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import agents
 import arena
 import games
 import selfplay
+from arena.measures.situation_play import decision_in
+from games.solvers import situations
 from tests import coachable_model
 from tests.mock_server import MockServer, legal_move
 from tests.support import KUHN, cli
@@ -91,7 +94,15 @@ def turns_digest(run):
 def policy_of(checkpoint):
     """The probability of each move in each situation of Kuhn poker."""
     agent = agents.make(f"hf:{checkpoint},device=cpu")
-    return arena.exploitability("kuhn_poker", agent, samples=4).policy
+    dealt = list(map(_in_its_first_deal, situations("kuhn_poker")))
+    with patch("arena.measures.exploitability.situations", lambda _: dealt):
+        return arena.exploitability("kuhn_poker", agent, samples=4).policy
+
+
+def _in_its_first_deal(situation):
+    """A deal's seed decides the thoughts that are sampled, and the records are of these deals."""
+    dealt = (situation._replace(seed=seed) for seed in range(99))
+    return next(own for own in dealt if decision_in("kuhn_poker", own).text == situation.text)
 
 
 def contents(folder):

@@ -69,6 +69,9 @@ class TablePolicy:
     def adapter_for(self, role: str) -> None:
         return None
 
+    def with_rules(self, game: str, text: str) -> str:
+        return f"{game}: {text}"
+
     def prompt(self, text: str) -> str:
         return text
 

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from games import info
 from selfplay.credit.estimators import Estimates, Estimator, StateReader
 from selfplay.credit.trajectories import Batch, Trajectory
 
@@ -107,12 +106,14 @@ def _features(policy: StateReader, actions: Sequence[Action]) -> Vector:
     for action in actions:
         by_adapter[policy.adapter_for(action[0][1])].append(action)
     for adapter, own in by_adapter.items():
-        states = policy.states(adapter, [(policy.prompt(_text(action)), ()) for action in own])
+        states = policy.states(
+            adapter, [(policy.prompt(_text(policy, action)), ()) for action in own]
+        )
         found.update(zip(own, states, strict=True))
     return np.stack([found[action][0].cpu().double().numpy() for action in actions])
 
 
-def _text(action: Action) -> str:
+def _text(policy: StateReader, action: Action) -> str:
     (game, _, observation), move = action
     ending = "" if move == "" else f"\nYour move: {move or 'none'}."
-    return f"{info(game).rules}\n\n{observation}{ending}"
+    return policy.with_rules(game, observation + ending)

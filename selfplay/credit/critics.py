@@ -6,7 +6,6 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from games import info
 from selfplay.credit.advantages import by_turn
 from selfplay.credit.estimators import Estimates, Estimator, StateReader
 from selfplay.credit.hidden_state import Views, turn_views
@@ -63,7 +62,7 @@ class SweetRl(TurnGae):
             seen, truth = views
             unseen = {key: own for key, own in truth.items() if own not in (None, seen.get(key))}
             told = json.dumps(unseen, ensure_ascii=False, default=str)
-            return f"{info(game).rules}\n\n{observation}\n\nIn truth: {told}"
+            return policy.with_rules(game, f"{observation}\n\nIn truth: {told}")
 
         return [
             [

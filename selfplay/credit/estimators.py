@@ -43,6 +43,9 @@ class StateReader(Protocol):
     def adapter_for(self, role: str) -> str | None:
         """The role, if it has an adapter of its own."""
 
+    def with_rules(self, game: str, text: str) -> str:
+        """`text` after the game's rules, unless the policy never reads those."""
+
     def prompt(self, text: str) -> str:
         """The prompt in which the model is sent `text`."""
 

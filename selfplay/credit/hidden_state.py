@@ -9,7 +9,7 @@ from typing import Any
 
 from arena.analysis.playback import Playback, play_back
 from arena.records import Match
-from games import Stopped, info
+from games import Stopped
 from games.rules import View
 from selfplay.credit.estimators import Question, StateReader
 from selfplay.credit.trajectories import Batch, Trajectory
@@ -60,7 +60,7 @@ def belief_gains(
     answers = {key: tuple(sorted(own)) for key, own in values.items()}
 
     def question(played: Trajectory, turn: int, name: str) -> Question:
-        seen = f"{info(played.game).rules}\n\n{played.turns[turn].observation}"
+        seen = policy.with_rules(played.game, played.turns[turn].observation)
         text = f"{seen}\n\nGuess what is hidden from you: {name}. Reply with only your guess."
         return Question(policy.adapter_for(played.role), text, answers[played.game, name])
 

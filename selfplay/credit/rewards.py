@@ -86,6 +86,8 @@ class BeliefGain(Reward):
         return [self.belief_reward * gain for gain in gains]
 
     def conflict_with(self, recipe: Any) -> str | None:
+        if self.belief_reward and not recipe.is_pretrained:
+            return "belief_reward asks the model to guess in words, so it needs a pretrained model"
         if self.belief_reward and all(info(game).perfect_information for game in recipe.games):
             return "belief_reward needs a secret to guess, and these games hide nothing"
         return None

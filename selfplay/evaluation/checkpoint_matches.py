@@ -28,8 +28,6 @@ from selfplay.parts import Metrics
 from selfplay.rollouts.options import EvaluationOptions
 from selfplay.rollouts.playing import Publisher, seated
 
-_MOST_WORK = 5e10
-
 
 class Evaluation:
     """Every checkpoint plays the same deals against the same baselines, from every seat.
@@ -105,10 +103,9 @@ class Evaluation:
 
 def _is_measured_exactly(game: GameInfo, policy: Policy) -> bool:
     """Only where the model reads all situations in about the time of a few steps."""
-    if policy.options.mode != "choose" or game.kind != "zero-sum" or why_unsolved(game.spec):
-        return False
-    work = len(situations(game.spec)) * policy.model.network.num_parameters()
-    return game.spec in POKERS or work < _MOST_WORK
+    options = policy.options
+    is_quick = game.spec in POKERS or not (options.is_pretrained or why_unsolved(game.spec))
+    return options.mode == "choose" and game.kind == "zero-sum" and is_quick
 
 
 def _exploitability(game: GameInfo, policy: Policy) -> Exploitability:

@@ -21,8 +21,7 @@ from selfplay.learning.policy import Policy
 from selfplay.learning.references import Rehearsal, WeightCopy
 from selfplay.learning.rescoring import Rescorer
 from selfplay.learning.whitening import Map, whitened_coordinates
-from selfplay.losses.scores import Scored, Scores
-from selfplay.losses.segments import Segment
+from selfplay.losses.segments import Scored, Scores, Segment
 from selfplay.losses.terms import Loss, LossSum, Minibatch
 from selfplay.parts import Metrics, Totals
 

@@ -17,8 +17,7 @@ import torch
 from torch import Tensor
 
 from selfplay.learning.options import LearnerOptions
-from selfplay.losses.scores import Scored
-from selfplay.losses.segments import Segment
+from selfplay.losses.segments import Scored, Segment
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5

@@ -97,6 +97,10 @@ class PolicyOptions(PromptOptions):
         return self
 
     @property
+    def is_pretrained(self) -> bool:
+        return is_pretrained(self.model)
+
+    @property
     def whitens(self) -> bool:
         return bool(self.whitening and self.lora_rank)
 

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from agents.local.packing import Choice, Continuation
 from agents.prompts.messages import opening
+from agents.prompts.template import uses
+from games import info
 from selfplay.credit.estimators import Question
 from selfplay.learning.policy import Policy
 from selfplay.learning.references import WeightCopy
@@ -23,6 +25,14 @@ class PolicyReader:
 
     def adapter_for(self, role: str) -> str | None:
         return self._policy.adapter_for(role)
+
+    def with_rules(self, game: str, text: str) -> str:
+        template = self._policy.options.prompt
+        return (
+            f"{info(game).rules}\n\n{text}"
+            if not template or uses(template.text, "rules")
+            else text
+        )
 
     def prompt(self, text: str) -> str:
         options = self._policy.options

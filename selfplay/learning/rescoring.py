@@ -15,8 +15,7 @@ from agents.local.packing import Choice, Continuation
 from agents.local.reasoning import ReasoningAgent
 from agents.local.scoring import MoveScores
 from selfplay.learning.policy import Policy
-from selfplay.losses.scores import Scored
-from selfplay.losses.segments import Segment
+from selfplay.losses.segments import Scored, Segment
 
 
 class Rescorer:

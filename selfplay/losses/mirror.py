@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from selfplay.losses.scores import Scored
-from selfplay.losses.segments import Experience, Segment
+from selfplay.losses.segments import Experience, Scored, Segment
 from selfplay.losses.terms import BuiltInTerm, EntropySchedule
 
 if TYPE_CHECKING:

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
-from selfplay.losses.scores import Scored
-from selfplay.losses.segments import Experience, Segment
+from selfplay.losses.segments import Experience, Scored, Segment
 from selfplay.losses.terms import BuiltInTerm, Term, log_per_entry
 from selfplay.parts import IN_CHOOSE_MODE, Needs, needs_key
 

@@ -18,8 +18,7 @@ from pydantic import Field
 from games import Stopped
 from selfplay.losses.pairs import Pair, Side, action, pairs_in, why_no_pair
 from selfplay.losses.penalties import kl_from
-from selfplay.losses.scores import Scored, Scores
-from selfplay.losses.segments import Experience, Segment
+from selfplay.losses.segments import Experience, Scored, Scores, Segment
 from selfplay.losses.terms import Loss, Objective
 
 if TYPE_CHECKING:

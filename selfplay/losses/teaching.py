@@ -15,8 +15,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from selfplay.losses.scores import Scores, kl_by_entry
-from selfplay.losses.segments import Experience, PlayedTurn, Segment, visit_shares
+from selfplay.losses.segments import (
+    Experience,
+    PlayedTurn,
+    Scores,
+    Segment,
+    kl_by_entry,
+    visit_shares,
+)
 from selfplay.losses.terms import BuiltInTerm
 from selfplay.parts import IN_CHOOSE_MODE
 

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 from pydantic import Field, PrivateAttr, model_validator
 
 from games import Stopped
-from selfplay.losses.scores import Scored, Scores
-from selfplay.losses.segments import Experience, Segment
+from selfplay.losses.segments import Experience, Scored, Scores, Segment
 from selfplay.parts import IN_CHOOSE_MODE, IN_REPLY_MODE, Part, Totals, needs_key
 
 if TYPE_CHECKING:
@@ -28,8 +27,11 @@ class Term(Part):
     needs_every_move: ClassVar[bool] = False
     """Whether it needs the probability of each legal move, which only choose mode gives."""
     uses_advantages: ClassVar[bool] = True
+    """If no term does, the estimator's keys are refused as having no effect."""
     is_penalty: ClassVar[bool] = False
+    """Whether a user's objective gets it in `Scores.penalty`, and so decides where it counts."""
     taught_by: ClassVar[Literal["agent", "anchor", None]] = None
+    """Who scores the step's turns for it. Only the built-in terms have a teacher."""
 
     def prepare(self, experience: Experience, learner: Any) -> None:
         """Called once a step, before any weight changes. Only here may `state` change."""

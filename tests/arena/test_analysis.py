@@ -160,7 +160,7 @@ def test_a_blunders_example_is_the_agents_own(tmp_path):
 
 
 def test_estimates_are_labelled_limited_and_repeatable(tmp_path):
-    arena.tournament(["connect_four", "pig,target=20"], ["mcts:50", "random"], tmp_path, deals=4)
+    arena.tournament(["connect_four", "pig"], ["mcts:50", "random"], tmp_path, deals=4)
     analysis = arena.analyse(tmp_path, search_moves=10)
     for found in analysis["games"].values():
         assert found["estimate"]
@@ -173,8 +173,9 @@ def test_estimates_are_labelled_limited_and_repeatable(tmp_path):
 
 
 def test_games_without_a_price_leave_losses_unexplained(tmp_path):
-    arena.tournament(["liars_dice", "tiny_hanabi"], ["random", "other=random"], tmp_path, deals=10)
-    dice, team = rows_of(tmp_path, "liars_dice"), rows_of(tmp_path, "tiny_hanabi")
+    played = ["liars_dice,dice=2", "tiny_hanabi"]
+    arena.tournament(played, ["random", "other=random"], tmp_path, deals=10)
+    dice, team = (rows_of(tmp_path, game) for game in played)
     assert sum(row["losses"]["unexplained"] for row in dice.values()) == 20
     assert not any(count for row in team.values() for count in row["losses"].values())
 

@@ -54,7 +54,16 @@ def test_a_classic_game_is_drawn_for_each_seat(game):
         assert first != last or len(match.turns) == 1
 
 
-def test_search_finds_the_known_strategy_of_take_away():
+@pytest.fixture
+def unsolved(monkeypatch):
+    """Small games are searched, as if they were too large for the solver."""
+    monkeypatch.setattr("arena.analysis.prices.why_no_equilibrium", lambda _: "too large")
+    pricer_for.cache_clear()
+    yield
+    pricer_for.cache_clear()
+
+
+def test_search_finds_the_known_strategy_of_take_away(unsolved):
     """Whoever leaves a multiple of four stones wins."""
     blunders = 0
     for match in self_play(TAKE_AWAY, deals=4):
@@ -81,7 +90,7 @@ def test_with_reseed_the_search_does_not_foresee_the_dice(tmp_path, monkeypatch)
     assert all(-1 < value < 1 for value in values[0].values())
 
 
-def test_a_game_that_is_too_long_to_search_gets_no_price(monkeypatch):
+def test_a_game_that_is_too_long_to_search_gets_no_price(unsolved, monkeypatch):
     monkeypatch.setattr(replay_search, "MOST_MOVES", 4)
     assert prices(self_play(TAKE_AWAY)[0], named=True)[0] is None
 

@@ -11,8 +11,7 @@ import selfplay
 from agents import Attempt, Reply
 from arena.records import Turn
 from selfplay import Loss, Trajectory
-from selfplay.losses.scores import Scored, Scores
-from selfplay.losses.segments import Experience
+from selfplay.losses.segments import Experience, Scored, Scores
 from selfplay.losses.terms import LossSum
 from tests.support import KUHN
 

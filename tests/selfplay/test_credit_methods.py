@@ -70,6 +70,9 @@ class Reader:
     def adapter_for(self, role):
         return None
 
+    def with_rules(self, game, text):
+        return text
+
     def prompt(self, text):
         return text
 

@@ -15,8 +15,7 @@ from selfplay.learning.learner import by_segment, minibatches
 from selfplay.learning.options import LearnerOptions
 from selfplay.losses.mirror import Mirror
 from selfplay.losses.penalties import Anchor
-from selfplay.losses.scores import Scores
-from selfplay.losses.segments import Experience, Segment
+from selfplay.losses.segments import Experience, Scores, Segment
 from selfplay.losses.terms import ClippedGradient, Entropy, LossSum, Prior, move_surprises
 from tests.selfplay.teaching_support import experience_of, rollout, scored, values
 

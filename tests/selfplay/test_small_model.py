@@ -79,6 +79,11 @@ def test_a_killed_run_continues_exactly_from_its_folder_alone(tmp_path, monkeypa
     assert killed.read_bytes() == whole.read_bytes()
 
 
+def test_a_guess_in_words_is_refused_since_it_could_never_change():
+    with pytest.raises(games.InputError, match="pretrained"):
+        load_recipe("rae", {"games": "leduc_poker", "model": "small", "belief_reward": 1})
+
+
 def test_a_released_run_of_a_folder_with_a_presets_name_keeps_that_folder():
     assert upgraded({"model": "small"})["model"] == "./small"
     assert upgraded({"model": "small", "terms": []})["model"] == "small"

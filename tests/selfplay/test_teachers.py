@@ -27,8 +27,7 @@ from selfplay.credit.trajectories import POLICY, trajectories
 from selfplay.learning.learner import Learner
 from selfplay.learning.options import LearnerOptions, PolicyOptions
 from selfplay.learning.policy import Policy
-from selfplay.losses.scores import Scores
-from selfplay.losses.segments import PlayedTurn
+from selfplay.losses.segments import PlayedTurn, Scores
 from selfplay.losses.teaching import Distil, FadingDistil, SelfDistil, Serl, StepOpsd
 from selfplay.losses.terms import LossSum, PolicyGradient
 from selfplay.rollouts.stored_prefixes import StoredPrefixes
