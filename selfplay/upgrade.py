@@ -50,6 +50,7 @@ _RELEASED: dict[str, Any] = {
     "estimator": "rae", "baseline_decay": 0.95, "whiten_rewards": False, "gamma": 1.0,
     "gae_lambda": 1.0, "buffer_steps": 4, "node_advantage": "difference", "keep_groups": 1.0,
     "normalise_by_game": False, "whiten_advantages": False, "scale_returns": False,
+    "alignment": 0.5, "round_discount": 0.9,
     "reward_scale": 1.0, "surprisal_scaling": 0.0, "turn_stages": 1,
 
     "objective": "mirror", "entropy_start": 0.0, "entropy_end": 0.0, "entropy_over": "tokens",

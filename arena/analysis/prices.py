@@ -117,7 +117,8 @@ def pricer_for(spec: str, named: bool = False) -> Pricer | None:
         valuation = partial(_in_built_in, built_in.valuation, {})
         prover = partial(_in_built_in, built_in.prover, None)
         return replace(built_in, valuation=valuation, prover=prover)
-    if rules and not why_no_equilibrium(str(spec)):
+    # Walking one of PettingZoo's own games could hold a page up for minutes.
+    if rules and (named or isinstance(rules, SpielGame)) and not why_no_equilibrium(str(spec)):
         return _solved_pricer(str(spec), rules)
     if isinstance(rules, DescribedGame) and rules.perfect_information:
         return _replay_pricer(rules)

@@ -22,6 +22,9 @@ class RepeatedGame(GameWithOpening):
     payoffs: ClassVar[tuple[tuple[int, ...], ...]]
     """What a player gets, by their own choice and then by the other's."""
 
+    show_rounds: bool = True
+    """If not, a seat is shown only the last round, so that it cannot tell when the end is near."""
+
     @property
     @abstractmethod
     def length(self) -> int: ...
@@ -34,8 +37,9 @@ class RepeatedGame(GameWithOpening):
 
     @property
     def rules(self) -> str:
+        rounds = self.length if self.show_rounds else "an unknown number of"
         return (
-            f"{self.title}, for {self.length} rounds. In each round both players choose at the "
+            f"{self.title}, for {rounds} rounds. In each round both players choose at the "
             f"same time. {self.scoring} Your aim is the highest total for yourself."
         )
 
@@ -77,13 +81,18 @@ class RepeatedGame(GameWithOpening):
         return {
             "seat": seat,
             "rounds_played": len(state.played) // 2,
-            "rounds": self.length,
+            "rounds": self.length if self.show_rounds or seat is None else None,
             "history": [names[0::2], names[1::2]],
             "scores": self.returns(state),
         }
 
     def render(self, view: View) -> str:
         seat, played, scores = view["seat"], view["rounds_played"], view["scores"]
+        if not self.show_rounds:
+            own, other = view["history"][seat], view["history"][1 - seat]
+            return (
+                f"Last round:\nYou: {own[-1]}\nOther player: {other[-1]}" if own else "First round."
+            )
         lines = [f"Rounds played: {played} of {view['rounds']}."]
         if own := view["history"][seat]:
             lines += [

@@ -28,6 +28,8 @@ MOST_SITUATIONS, MOST_TURNS = 25_000, 200_000
 MOST_DEALS, FEWEST_DEALS = 2000, 32
 """So many seeds stand in for the chance of a game that does not list its chance events."""
 _TURNS_FOR_DEALS = 20_000
+MOST_REPLAYED = 400_000
+"""The moves that may be made in all, where each position is reached by playing from the deal."""
 _PROBED_TURNS, _MOST_SWEEPS = 8000, 10_000
 _Mode = pyspiel.GameType.ChanceMode
 
@@ -164,7 +166,7 @@ class _Walk:
         self.turns: list[tuple[int, int]] = []
         self.edges: list[tuple[int, int, float]] = []
         self.ends: list[tuple[int, list[float]]] = []
-        self.has_talk, self.deals = False, None
+        self.has_talk, self.deals, self._replayed = False, None, 0
         self._numbers: dict[Hashable, int] = {}
         self._places: dict[Hashable, int] = {}
         self._waiting: deque[tuple[_Position, dict[str, int]]] = deque()
@@ -179,7 +181,8 @@ class _Walk:
         for seed in range(MOST_DEALS if game.has_chance else 1):
             self._walk_from(iter([(1.0, _Position(rules.deal(Chance(seed)), seed))]))
             self.deals = seed + 1 if game.has_chance else None
-            if seed + 1 >= FEWEST_DEALS and len(self.turns) > _TURNS_FOR_DEALS:
+            is_full = len(self.turns) > _TURNS_FOR_DEALS or self._replayed > MOST_REPLAYED / 2
+            if seed + 1 >= FEWEST_DEALS and is_full:
                 break
 
     def _walk_from(self, deals: Iterator[tuple[float, _Position]]) -> None:
@@ -237,6 +240,9 @@ class _Walk:
     def _after(self, before: _Position, action: int | None, draws: tuple[float, ...]) -> Any:
         rules: Any = self._rules
         if not self._clones:  # An environment cannot be trusted to copy.
+            self._replayed += 1 + len(before.history)
+            if self._replayed > MOST_REPLAYED:
+                raise self._too_large(f"reaching its positions takes over {MOST_REPLAYED:,} moves")
             state = rules.deal(Chance(before.seed))
             for move in before.history:
                 rules.apply(state, rules.moves(state)[move], "")
@@ -252,11 +258,9 @@ class _Walk:
         rules.apply(state, action, "")
         return state
 
-    def _too_large(self) -> InputError:
-        return InputError(
-            f"{self._spec} is too large to walk: it has over {MOST_SITUATIONS:,} texts that a seat "
-            f"can be shown, or over {MOST_TURNS:,} positions"
-        )
+    def _too_large(self, why: str = "") -> InputError:
+        usual = f"it has over {MOST_SITUATIONS:,} situations, or over {MOST_TURNS:,} positions"
+        return InputError(f"{self._spec} is too large to walk: {why or usual}")
 
 
 class _Probe(NamedTuple):

@@ -1,6 +1,6 @@
 """The estimators by name."""
 
-from selfplay.credit import archer, critics, estimators, trees, vrpo
+from selfplay.credit import alignment, archer, critics, estimators, trees, vrpo
 from selfplay.credit.estimators import Estimator
 
 ESTIMATORS: dict[str, type[Estimator]] = {
@@ -16,6 +16,7 @@ ESTIMATORS: dict[str, type[Estimator]] = {
     "sweet_rl": critics.SweetRl,
     "vrpo": vrpo.Vrpo,
     "archer": archer.Archer,
+    "aligned": alignment.Aligned,
     "tree_grpo": trees.TreeGrpo,
     "branpo": trees.Branpo,
     "at2po": trees.At2po,

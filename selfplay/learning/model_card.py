@@ -27,6 +27,10 @@ _FITTED = (
     "It is fitted to its exact prompts and to float32, and is no language model for anything else. "
     f"So the usual loaders do not take this folder. The adapter is in `{FITTED_FOLDER}/`."
 )
+_RANKS_MOVES = (
+    "It has learned only to rank legal moves, so what it writes freely may be none. Each move is "
+    "one token: take the softmax of their logits after the prompt."
+)
 _BY_ROLE = "Each role has its own adapter, in the folders `role-N/`: {roles}."
 
 
@@ -63,6 +67,7 @@ def model_card(
         "It plays there as `hf:FOLDER`.",
         "",
         usage,
+        *(["", _RANKS_MOVES] if preset and settings.chooses else []),
         "",
         f"| Measured under {'wordings that it never saw' if unseen else 'its own prompt'} | |",
         "| --- | --- |",

@@ -130,6 +130,11 @@ def test_a_best_response_does_not_foresee_chance_that_is_not_listed(tmp_path):
     assert solver(spec).graph.deals == 2000
 
 
+def test_a_game_that_takes_too_long_to_replay_is_refused(monkeypatch):
+    monkeypatch.setattr("games.solvers.walk.MOST_REPLAYED", 20)
+    assert "over 20 moves" in why_unsolved(f"{TAKE_AWAY},most=4")
+
+
 def test_the_optimum_of_tiny_hanabi():
     assert games.optimum("tiny_hanabi") == pytest.approx(10)
     middle = {situation.text: {"middle": 1} for situation in situations("tiny_hanabi")}

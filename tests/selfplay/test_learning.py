@@ -24,7 +24,11 @@ QUICK = {
     "baselines": [],
 }
 METHODS = [
-    *({"estimator": name, "objective": "reinforce"} for name in ESTIMATORS if name != "magrpo"),
+    *(
+        {"estimator": name, "objective": "reinforce"}
+        for name in ESTIMATORS
+        if name not in ("magrpo", "aligned")
+    ),
     {"objective": "ppo", "kl_weight": 0.01},
     {"objective": "mirror", "normalise_by_game": True, "keep_groups": 0.5},
     {"objective": "ppo", "adapter_per_role": True},

@@ -299,7 +299,7 @@ def test_every_shipped_recipe_runs_with_a_small_model(tiny_model, tmp_path, name
         "baselines": "random",
         "max_turns": 6,
     }
-    small |= {"games": "pig"} if name.startswith("rae") else {"max_tokens": 4}
+    small |= {"games": "pig"} if name.startswith(("rae", "cooperate")) else {"max_tokens": 4}
     final = selfplay.train(name, tmp_path, model=tiny_model, **small)
     assert math.isfinite(final["loss"])
     assert name in cli("recipes", command="selfplay").stdout

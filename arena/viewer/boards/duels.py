@@ -93,7 +93,7 @@ def repeated(scene: Scene) -> Content:
     left_out = played - _LATEST_ROUNDS
     totals = [figure("Total", f"{score:zg}") for score in view["scores"]]
     return [
-        facing(scene, totals, figure("Rounds played", f"{played} of {view['rounds']}")),
+        facing(scene, totals, figure("Rounds played", f"{played} of {view['rounds'] or '?'}")),
         el("", lines),
         el("small.muted", f"The first {left_out} rounds are left out.") if left_out > 0 else None,
     ]
