@@ -56,7 +56,9 @@ def gradient(policy, loss):
 
 
 def policy_gradient(policy, experience):
-    scored = {s: v for pack in Rescorer(policy).score(experience.segments) for s, v in pack.items()}
+    scored = {
+        s: v for pack in Rescorer(policy).score(experience.segments) for s, v in pack.each.items()
+    }
     return -gradient(policy, sum(values(LossSum([PolicyGradient()]), experience, scored.get)))
 
 
