@@ -245,15 +245,15 @@ def test_a_passing_swing_is_no_collapse():
 def test_a_bad_step_stops_with_advice_and_keeps_the_checkpoint(
     trained, tiny_model, tmp_path, monkeypatch, mishap, advice
 ):
-    usual = Mirror.loss
+    usual = Mirror._batch_loss
 
-    def failing(term, segment, scores):
+    def failing(term, scores):
         is_late = (tmp_path / "checkpoints/step-2").exists()
-        return mishap(scores) if is_late else usual(term, segment, scores)
+        return mishap(scores) if is_late else usual(term, scores)
 
     command = ["train", KUHN, "--out", tmp_path, *settings(tiny_model)]
     with monkeypatch.context() as patch:
-        patch.setattr(Mirror, "loss", failing)
+        patch.setattr(Mirror, "_batch_loss", failing)
         result = cli(*command, command="selfplay")
     assert result.exit_code == 1
     assert advice in result.stderr
