@@ -104,8 +104,9 @@ class Evaluation:
 def _is_measured_exactly(game: GameInfo, policy: Policy) -> bool:
     """Only where the model reads all situations in about the time of a few steps."""
     options = policy.options
-    is_quick = game.spec in POKERS or not (options.is_pretrained or why_unsolved(game.spec))
-    return options.mode == "choose" and game.kind == "zero-sum" and is_quick
+    if options.mode != "choose" or game.kind != "zero-sum":  # First, since a walk takes seconds.
+        return False
+    return game.spec in POKERS or not (options.is_pretrained or why_unsolved(game.spec))
 
 
 def _exploitability(game: GameInfo, policy: Policy) -> Exploitability:
