@@ -18,7 +18,7 @@ demo: .venv/installed
 	@echo "To see the curves and replay the matches: $(BIN)/arena view $(DEMO)"
 
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --max-worker-restart 0
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

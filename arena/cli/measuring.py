@@ -26,7 +26,7 @@ def exploitability(
         int, typer.Option(help="Give the mean and the worst under so many unseen wordings.")
     ] = 0,
     samples: Annotated[int | None, flag("Replies a situation, if they are sampled (100).")] = None,
-    deals: Annotated[int | None, flag("For a lower bound (10,000; 200 if it writes).")] = None,
+    deals: Annotated[int | None, flag("For a lower bound (up to 10,000).")] = None,
     seed: Annotated[int, typer.Option(help="Seeds the sampling.")] = 0,
     max_cost: Annotated[float | None, flag("Stop asking when it has cost this much.")] = None,
     max_tokens: Annotated[int | None, flag("Stop asking when it has used this many.")] = None,

@@ -7,13 +7,14 @@ baselines, and the one that earned most plays new deals. A best response would w
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from statistics import fmean
 from typing import NamedTuple
 
 from agents import Agent, Decision
 from agents.baselines.simple import choices, random_refusal
-from agents.registry import parse_spec
-from arena.engine.runner import IN_FLIGHT_UNSTORED, play_matches
+from agents.registry import make, parse_spec
+from arena.engine.runner import IN_FLIGHT_UNSTORED, play_in_order, play_matches
 from arena.jobs import schedule
 from arena.measures.situation_play import AGENT, Budget, check_none_void
 from arena.records import Match
@@ -21,7 +22,9 @@ from games import GameInfo, InputError, Stopped
 from ratings.resampling import Tally
 
 _RESPONSE, _TABLE = "response", "a table that learned from play"
-_BASELINES = ("scripted", "mcts:300")
+_BASELINES = ("scripted", _SEARCH := "mcts:300")
+_LONGEST_SEARCHED = 50
+"""In turns of a random match. In a longer game, the search's playouts would take hours."""
 _ROUNDS, _EXPLORATION = 50, 0.25
 _TRIAL_SHARE, _MEASURED_SHARE = 0.025, 0.1
 
@@ -61,6 +64,15 @@ class _Table:
         return (visits * mean + usual) / (visits + 1) + noise
 
 
+@cache
+def match_length(game: GameInfo) -> float:
+    """The mean turns of a few random matches."""
+    if reason := random_refusal(game):
+        raise InputError(f"no response can be learned in {game.spec}: {reason}")
+    fixtures = schedule.fixtures(game.spec, [("random",) * game.players], range(4), 0)
+    return fmean(len(match.turns) for match in play_in_order(fixtures, {"random": make("random")}))
+
+
 def planned_deals(deals: int) -> tuple[int, int, int]:
     """Those on which the table learns, on which each candidate is tried, and the measured ones."""
     trial, measured = math.ceil(_TRIAL_SHARE * deals), max(10, round(_MEASURED_SHARE * deals))
@@ -69,8 +81,7 @@ def planned_deals(deals: int) -> tuple[int, int, int]:
 
 def lower_bound(game: GameInfo, agent: Agent, deals: int, seed: int, budget: Budget) -> LowerBound:
     """The agent plays at most `deals` deals, from both seats."""
-    if reason := random_refusal(game):
-        raise InputError(f"no response can be learned in {game.spec}: {reason}")
+    is_short = match_length(game) <= _LONGEST_SEARCHED
 
     def play(response: Agent, numbers: range) -> list[Match]:
         fixtures = list(schedule.fixtures(game.spec, [(_RESPONSE, AGENT)], numbers, seed))
@@ -90,7 +101,8 @@ def lower_bound(game: GameInfo, agent: Agent, deals: int, seed: int, budget: Bud
     for first in range(min(_ROUNDS, learning)):
         table.learn(play(table, range(first, learning, _ROUNDS)))
     table.exploration = 0
-    baselines = (each for each in map(parse_spec, _BASELINES) if not each.settings.refusal(game))
+    specs = (parse_spec(spec) for spec in _BASELINES if is_short or spec != _SEARCH)
+    baselines = (each for each in specs if not each.settings.refusal(game))
     rivals: dict[str, Agent] = {_TABLE: table} | {each.name: each.build() for each in baselines}
     tried = range(learning, learning + trial)
     best = max(rivals, key=lambda name: fmean(won(play(rivals[name], tried))))

@@ -211,7 +211,7 @@ def test_a_bad_tournament_file(tmp_path, content, cause):
         (("play", "kuhn_poker", "hf:./no/such/model", "random"), "./no/such/model"),
         (("play", "kuhn_poker", "py:missing.py:Bot", "random"), "no file missing.py"),
         (("play", "kuhn_poker", ALWAYS_BET[:-1], "random"), "'AlwaysBet'"),
-        (("exploitability", "chess", "random"), "no exact solution"),
+        (("exploitability", "avalon", "random"), "zero-sum games of two"),
         (("leaderboard", "nowhere"), "not a run"),
         ((*POKER, "--out", "/dev/null/run"), "cannot write"),
         ((*POKER, "--out", "run", "--deals", 0), "deals"),
