@@ -1,8 +1,11 @@
 """HTTP to one server. It sends only the headers that it is given, and reads only so much."""
 
 import asyncio
+import os
 from collections.abc import Mapping
 from contextlib import aclosing
+from functools import cache
+from ssl import SSLContext
 from typing import Any, NamedTuple
 
 import httpx2
@@ -32,6 +35,12 @@ class NotSent(NoResponse):
     """The request did not reach the server, so it cost nothing."""
 
 
+@cache
+def _trusted_certificates(*_sources: str | None) -> SSLContext:
+    """Reading them takes longer than all else in building an agent."""
+    return httpx2.create_ssl_context()
+
+
 class Connection:
     """Requests to the routes under one address, whose responses may have `most_bytes`."""
 
@@ -39,6 +48,7 @@ class Connection:
         self.url, self._most_bytes = url, most_bytes
         self.http = httpx2.AsyncClient(
             headers={"Accept": "application/json", **headers},
+            verify=_trusted_certificates(*map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR"))),
             timeout=httpx2.Timeout(None, connect=_SECONDS_TO_CONNECT),
             limits=httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
         )

@@ -103,8 +103,15 @@ class TriePass:
         return torch.cat(outputs, dim=2).transpose(1, 2).contiguous()
 
 
+def _numbered(nodes: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """As `np.unique` with its inverse, for nodes from -1 up. Marking is faster than sorting."""
+    is_seen = np.zeros(nodes.max() + 2, dtype=bool)
+    is_seen[nodes + 1] = True
+    return np.flatnonzero(is_seen) - 1, (is_seen.cumsum() - 1)[nodes + 1]
+
+
 def _group(lineages: NDArray[np.int64], fresh: NDArray[np.int64], device: torch.device) -> _Group:
-    seen, columns = np.unique(lineages, return_inverse=True)
+    seen, columns = _numbered(lineages)
     visible = np.zeros((len(lineages), len(seen)), dtype=bool)
     np.put_along_axis(visible, columns.reshape(lineages.shape), True, axis=1)
     is_fresh = np.isin(seen, fresh)

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import peft
@@ -157,13 +158,14 @@ class Policy:
             self.model.network.save_pretrained(folder)
             copy_processor(self.model.network, folder)
         else:
-            self.adapted.save_pretrained(folder, save_embedding_layers=False)
+            # peft's own model card is empty, and takes longer to write than a small adapter.
+            with patch.object(self.adapted, "create_or_update_model_card"):
+                self.adapted.save_pretrained(folder, save_embedding_layers=False)
             for file in folder.rglob(ADAPTER_FILE) if self._invocation else ():
                 # The prompt cache decides here where the adapter acts. Elsewhere peft must.
                 config = peft.PeftConfig.from_pretrained(file.parent)
                 config.alora_invocation_tokens = list(self._invocation)
                 config.save_pretrained(file.parent)
-            (folder / "README.md").unlink(missing_ok=True)  # An empty model card.
         self.model.tokenizer.save_pretrained(folder)
         self.settings.remember(folder, with_dtype=self.is_fitted)
 

@@ -139,7 +139,7 @@ class Branches(Sampler):
     def fixtures(self, fresh, rng):
         return [last[0].branch(1, rollout) for rollout in range(8)] if last else fresh
 """)
-    job = {**QUICK, "steps": 2, "games": "pig,target=20", "model": tiny_model}
+    job = {**QUICK, "steps": 2, "games": "pig,target=20", "model": tiny_model, "baselines": []}
     selfplay.train(KUHN, tmp_path / "run", **job, sampler=f"py:{tmp_path}/mine.py:Branches")
     with arena.open_run(tmp_path / "run") as run:
         trained = [match for match in run.matches() if match.seats[0] == "policy"]

@@ -154,8 +154,8 @@ def test_returns_are_scaled_by_their_deviation_within_a_role():
 
 @pytest.mark.parametrize("name", selfplay.recipes())
 def test_other_games_work_with_every_recipe(name):
-    recipe = load_recipe(name, {"games": ["pig", "liars_dice"]})
-    assert list(recipe.games) == ["pig", "liars_dice"]
+    recipe = load_recipe(name, {"games": ["pig", "connect_four"]})
+    assert list(recipe.games) == ["pig", "connect_four"]
     assert recipe.baselines
     assert ("nash" in recipe.baselines) == ("leduc_poker" in recipe.held_out)
 
