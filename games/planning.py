@@ -4,45 +4,35 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any
 
-from pydantic import Field, InstanceOf
+from pydantic import Field
 
-from games.errors import InputError
-from games.rules import SILENCE, Game, Kind, View, subject
-from games.specs import validate
+from games.rules import SILENCE, Game, View, subject
 from games.talk import TALK_RULES, spoken
+from games.wrapper import WrappedState, Wrapper
 
 
 @dataclass(slots=True)
-class PlannedState:
+class PlannedState(WrappedState):
     """A match with planning: the game's own state, and the plan so far."""
 
-    game: Any
     turns_taken: int = 0
     plan: list[tuple[int, str]] = field(default_factory=list)
     """Each speaker with their message."""
 
 
-class Planned(Game[PlannedState]):
+class Planned(Wrapper[PlannedState]):
     """A cooperative game before which each seat speaks `planning` times.
 
     The game is dealt at once, so a seed gives the same deal with and without planning. No view
     shows any of the deal until the talk is over.
     """
 
-    game: InstanceOf[Game[Any]]
-    planning: int = Field(ge=0, le=3)
+    planning: int = Field(0, ge=0, le=3)
 
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return self.game.name
-
-    @property
-    def version(self) -> int:  # type: ignore[override]
-        return self.game.version
-
-    @property
-    def kind(self) -> Kind:
-        return self.game.kind
+    @classmethod
+    def refusal(cls, game: Game[Any]) -> str | None:
+        can_plan = game.kind == "cooperative" and game.seats > 1
+        return None if can_plan else "cooperative games of two or more players"
 
     @property
     def rules(self) -> str:
@@ -51,30 +41,6 @@ class Planned(Game[PlannedState]):
             f"{self.game.rules}\nBefore the deal, each player speaks {times} to agree on a plan, "
             f"which then stays in view. {TALK_RULES}"
         )
-
-    @property
-    def seats(self) -> int:
-        return self.game.seats
-
-    @property
-    def action_count(self) -> int:
-        return self.game.action_count
-
-    @property
-    def return_range(self) -> tuple[float, float]:
-        return self.game.return_range
-
-    @property
-    def has_chance(self) -> bool:
-        return self.game.has_chance
-
-    @property
-    def needs_text(self) -> bool:
-        return self.game.needs_text
-
-    def model_dump(self, **how: Any) -> dict[str, Any]:
-        """The options as a spec has them: the game's own, and `planning` beside them."""
-        return {**self.game.model_dump(**how), "planning": self.planning}
 
     def is_planning(self, state: PlannedState) -> bool:
         return state.turns_taken < self.planning * self.seats
@@ -104,20 +70,8 @@ class Planned(Game[PlannedState]):
     def free_text(self, state: PlannedState) -> str | None:
         return None if self.is_planning(state) else self.game.free_text(state.game)
 
-    def apply_text(self, state: PlannedState, text: str, message: str) -> None:
-        self.game.apply_text(state.game, text, message)
-
-    def examples(self, state: PlannedState) -> list[str]:
-        return self.game.examples(state.game)
-
     def returns(self, state: PlannedState) -> list[float]:
         return [0.0] * self.seats if self.is_planning(state) else self.game.returns(state.game)
-
-    def role(self, state: PlannedState, seat: int) -> str:
-        return self.game.role(state.game, seat)
-
-    def side(self, state: PlannedState, seat: int) -> str | None:
-        return self.game.side(state.game, seat)
 
     def view(self, state: PlannedState, seat: int | None) -> View:
         """The game's view and the `plan`. During the talk it has `planning_round` instead."""
@@ -142,15 +96,3 @@ def plan_lines(view: View) -> list[str]:
     """What has been said in the planning rounds, from the view of a `Planned` game."""
     said = [f'- {subject(speaker, view["seat"])} said: "{text}"' for speaker, text in view["plan"]]
     return ["The plan:", *said] if said else []
-
-
-def can_plan(game: Game[Any]) -> bool:
-    return game.kind == "cooperative" and game.seats > 1
-
-
-def with_planning(game: Game[Any], rounds: object, where: str) -> Game[Any]:
-    """`game` after `rounds` rounds of planning, a number as the user wrote it."""
-    if not can_plan(game):
-        raise InputError(f"{where}: planning is for cooperative games of two or more players")
-    planned = validate(Planned, {"game": game, "planning": rounds}, where)
-    return planned if planned.planning else game

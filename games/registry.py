@@ -14,12 +14,13 @@ from games.env import GameEnv
 from games.errors import InputError, unknown
 from games.library import GAMES
 from games.library.any_openspiel import AnyOpenSpiel
-from games.planning import can_plan, with_planning
+from games.options import WRAPPERS, wrapped
 from games.rules import Game, Kind
 from games.specs import refuse_untrusted, split_spec, validate
 from games.stock import loading
 from games.stock.classic import CLASSIC
 from games.textarena.game import TextArenaGame
+from games.wrapper import unwrapped
 
 _LOADERS: dict[str, type[Game[Any]]] = {"openspiel": AnyOpenSpiel, "textarena": TextArenaGame}
 """For each `PREFIX:` of a spec, the rules whose field `game_string` takes what follows it."""
@@ -50,8 +51,8 @@ class GameInfo:
 
 
 def names() -> list[str]:
-    """The built-in games."""
-    return list(GAMES)
+    """The built-in games, without any whose extra is not installed."""
+    return [name for name, game in GAMES.items() if game.is_installed()]
 
 
 def is_plain(spec: str) -> bool:
@@ -106,8 +107,10 @@ def definition(spec: str) -> Game[Any] | None:
     refuse_untrusted(spec)
     head, options = split_spec(spec)
     scheme, _, argument = head.partition(":")
-    if "planning" in options and scheme != "py":
-        return _planned(head, options)
+    if options.keys() & WRAPPERS and scheme != "py":
+        own = [f"{k}={v}" for k, v in loading.requoted(options).items() if k not in WRAPPERS]
+        game = definition(",".join([head, *own]))
+        return game and wrapped(game, options, head)
     if scheme in loading.SCHEMES:
         return loading.classic_game(head, options)
     if scheme in _LOADERS:
@@ -121,12 +124,6 @@ def definition(spec: str) -> Game[Any] | None:
 def rules_of(spec: str) -> Game[Any]:
     """The rules of any game, whatever code that runs. An environment gets an adapter."""
     return definition(spec) or loading.load(spec).rules()
-
-
-def _planned(head: str, options: dict[str, str]) -> Game[Any] | None:
-    others = [f"{k}={v}" for k, v in loading.requoted(options).items() if k != "planning"]
-    game = definition(",".join([head, *others]))
-    return game and with_planning(game, options["planning"], head)
 
 
 def needs_text(spec: str) -> bool:
@@ -146,11 +143,14 @@ def _metadata(spec: str) -> dict[str, Any]:
 
 def option_defaults(spec: str) -> dict[str, str]:
     """The options that a built-in game takes."""
-    game = definition(spec)
-    game = getattr(game, "game", game)  # The game itself, if it has planning.
-    fields = type(game).model_fields if game else {}
-    defaults = {key: str(f.default).lower() for key, f in fields.items() if not f.is_required()}
-    return defaults | ({"planning": "0"} if game and can_plan(game) else {})
+    if (rules := definition(spec)) is None:
+        return {}
+    game = unwrapped(rules)
+    # The other wrappers each serve one method of training.
+    wrappers = (WRAPPERS[key] for key in ("other_play", "planning"))
+    owners = [type(game), *(each for each in wrappers if not each.refusal(game))]
+    fields = {key: field for owner in owners for key, field in owner.model_fields.items()}
+    return {key: str(f.default).lower() for key, f in fields.items() if not f.is_required()}
 
 
 @cache

@@ -65,6 +65,25 @@ class Game(Options, Generic[StateT]):
         """Whether some turns cannot be played by choosing among named moves."""
         return False
 
+    @property
+    def is_simultaneous(self) -> bool:
+        """Whether each seat moves once a round, and sees the others' moves only after it."""
+        return False
+
+    @property
+    def symmetries(self) -> tuple[tuple[str, ...], ...]:
+        """Sets of words that the rules treat alike. In a view, each is a whole string."""
+        return ()
+
+    def in_usual_order(self, view: View) -> View:
+        """A view in which such words were exchanged, sorted as `view` would have sorted it."""
+        return view
+
+    @staticmethod
+    def is_installed() -> bool:
+        """Whether all packages that it needs are there."""
+        return True
+
     @abstractmethod
     def deal(self, chance: Random) -> StateT:
         """A new match, whose chance events all come from `chance`."""

@@ -74,6 +74,10 @@ class SpielGame(Game[SpielState]):
         return sequential and kind.information == _Type.Information.PERFECT_INFORMATION
 
     @cached_property
+    def is_simultaneous(self) -> bool:
+        return self.spiel.get_type().dynamics == _Type.Dynamics.SIMULTANEOUS
+
+    @cached_property
     def has_chance(self) -> bool:
         return self.spiel.get_type().chance_mode != _Type.ChanceMode.DETERMINISTIC
 

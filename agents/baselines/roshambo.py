@@ -1,6 +1,7 @@
 """The 43 bots of the first two RoShamBo programming competitions, as OpenSpiel ships them."""
 
 import ctypes
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,7 +36,7 @@ class Roshambo(AgentSettings):
         return bot
 
     def refusal(self, game: GameInfo) -> str | None:
-        fits = game.name == "rock_paper_scissors" and "opening=" not in game.spec
+        fits = game.name == "rock_paper_scissors" and not re.search("opening=|subgoals=", game.spec)
         return None if fits else "it plays rock_paper_scissors only, from the first throw"
 
     def build(self) -> "RoshamboAgent":

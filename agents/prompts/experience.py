@@ -1,6 +1,5 @@
 """An agent's experience: turns or insights of an earlier run, of which the nearest are shown."""
 
-import hashlib
 import heapq
 import re
 from collections.abc import Iterable
@@ -11,9 +10,10 @@ from pkgutil import resolve_name
 from statistics import fmean
 from typing import Any, NamedTuple, Self
 
-from pydantic import Field, model_serializer, model_validator
+from pydantic import Field, model_validator
 
 from agents.prompts.quoting import quoted, shortened
+from agents.prompts.recalled import Recalled
 from agents.types import Decision
 from games.specs import Options
 
@@ -41,23 +41,16 @@ class Entry(Options):
     payoff: float = 0.0
 
 
-class Experience(Options):
-    """The content of an `experience` option, so that no run is needed once it has been read."""
+class Experience(Recalled):
+    """Turns or insights, of which a turn is shown the nearest."""
 
     entries: tuple[Entry, ...] = Field(min_length=1, max_length=MOST_ENTRIES)
-    run_seed: int
-    """The seed of the run that it was read from."""
 
     @model_validator(mode="after")
     def _is_bounded(self) -> Self:
         if sum(len(entry.text) + len(entry.played) for entry in self.entries) > MOST_CHARACTERS:
             raise ValueError(f"holds more than {MOST_CHARACTERS:,} characters")
         return self
-
-    @model_serializer(when_used="json")
-    def _as_digest(self) -> dict[str, str]:
-        """Identities and a run's settings hold only this, since the content may be megabytes."""
-        return {"digest": self._digest}
 
     def covers(self, game: str) -> bool:
         return any(entry.game == game for entry in self.entries)
@@ -85,15 +78,13 @@ class Experience(Options):
     def _indexes(self) -> dict[tuple[str, str], "_Index"]:
         return {}
 
-    @cached_property
-    def _digest(self) -> str:
-        content = ascii([entry.model_dump(exclude_defaults=True) for entry in self.entries])
-        return hashlib.sha256(content.encode()).hexdigest()[:16]
+    def content(self) -> object:
+        return [entry.model_dump(exclude_defaults=True) for entry in self.entries]
 
 
 def from_option(given: Any) -> Any:
     """The value of an `experience` option. A path is read, and `none` stands for no experience."""
-    if given is None or isinstance(given, dict | Experience):
+    if given is None or isinstance(given, dict | Recalled):
         return given
     if given == "none":
         return None

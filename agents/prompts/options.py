@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from agents.prompts.experience import Experience, from_option
 from agents.prompts.formats import FormatName
+from agents.prompts.partner_model import PartnerModel
 from agents.prompts.template import SHIPPED, compiled, uses
 from agents.types import Decision
 from games import InputError
@@ -44,7 +45,7 @@ class PromptOptions(Options):
     history: Literal["none", "chat", "notes"] = "none"
     history_tokens: int | None = Field(None, ge=1)
     """The bound on the earlier turns or the notes in a prompt."""
-    experience: Experience | None = Field(None, repr=False)
+    experience: Experience | PartnerModel | None = Field(None, repr=False)
     """Given as a run's path, and kept as its content."""
     experience_count: int = Field(_EXPERIENCE_COUNT, ge=1, le=50)
 
@@ -78,7 +79,7 @@ class PromptOptions(Options):
 
     @model_validator(mode="after")
     def _can_show_experience(self) -> Self:
-        if self.experience is None and self.experience_count != _EXPERIENCE_COUNT:
+        if self.experience_count != _EXPERIENCE_COUNT and type(self.experience) is not Experience:
             raise ValueError("experience_count needs experience=RUN")
         if self.experience and not self.prints_text:
             raise ValueError("experience needs a template that prints {{ text }}")

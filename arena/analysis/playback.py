@@ -48,11 +48,14 @@ class Playback:
 
     def truths(self) -> Iterator[View]:
         """The whole truth at the first position, and after each move."""
-        state = self.state(0)
-        yield self.rules.view(state, None)
+        return (self.rules.view(state, None) for state in self.states())
+
+    def states(self) -> Iterator[Any]:
+        """The first position, and that after each move. It is one state, which changes."""
+        yield (state := self.state(0))
         for action, message in self.steps:
             _apply(self.rules, state, action, message)
-            yield self.rules.view(state, None)
+            yield state
 
     def view_after(self, position: int, move: str) -> View:
         """The whole truth, had `move` been played."""

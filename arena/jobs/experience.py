@@ -4,26 +4,47 @@ import heapq
 import logging
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
+
+from pydantic import ValidationError
 
 from agents.prompts.experience import LONGEST_TEXT, MOST_CHARACTERS, MOST_ENTRIES, Entry, Experience
+from agents.prompts.options import read_text_file
 from agents.prompts.quoting import answer_in_words, shortened
+from agents.prompts.recalled import Recalled
+from arena.jobs.partner_model import read_partner_model
 from arena.store import Run, open_run
 from games import InputError
 
 _PLAYED_OUT = ("finished", "truncated")
 """A forfeit's returns say nothing about the moves, and a void match has none."""
 
+_PARTNERS, _LARGEST_FILE = "partners:", 1 << 24
 _log = logging.getLogger("arena")
 
 
-def read_experience(path: str) -> Experience:
+def read_experience(given: str) -> Recalled:
+    """From a run, from `partners:RUN`, or from the file of a curator."""
+    path = given.removeprefix(_PARTNERS)
+    if given == path and (file := Path(path).expanduser()).suffix == ".json" and not file.is_dir():
+        return _curated(file)
     with open_run(path) as run:
         if run.settings().get("command") == "diagnose":  # Its matches have hints, or one move.
             raise InputError(f"{path} is a diagnosis, whose matches are no experience")
+        if given != path:
+            return read_partner_model(run)
         entries = _insights(run) or _turns(run)
         if not entries:
             raise InputError(f"{path} has no insight and no finished match to draw on")
         return Experience(entries=tuple(entries), run_seed=run.settings().get("seed", 0))
+
+
+def _curated(file: Path) -> Experience:
+    try:
+        return Experience.model_validate_json(read_text_file(file, _LARGEST_FILE, "16 MiB"))
+    except ValidationError as error:
+        problem = error.errors()[0]["msg"]
+        raise InputError(f"{file} is not what `selfplay curate` writes: {problem}") from None
 
 
 def _insights(run: Run) -> list[Entry]:

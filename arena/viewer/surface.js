@@ -34,7 +34,7 @@ function patch(parent, before, after) {
     if (node === old) return;
     const isText = typeof node === "string";
     if (isText || !Array.isArray(old) || old[0] !== node[0]) {
-      const fresh = isText ? document.createTextNode(node) : document.createElement(node[0]);
+      const fresh = isText ? document.createTextNode(node) : element(node[0], parent);
       shown ? shown.replaceWith(fresh) : parent.append(fresh);
       if (isText) return;
       [shown, old] = [fresh, [node[0], {}, []]];
@@ -45,6 +45,11 @@ function patch(parent, before, after) {
     }
     patch(shown, old[2], node[2]);
   });
+}
+
+function element(tag, parent) {
+  const space = tag === "svg" ? "http://www.w3.org/2000/svg" : parent.namespaceURI;
+  return document.createElementNS(space, tag);
 }
 
 // Streamlit follows the history, which is much quicker than loading the page again.

@@ -6,6 +6,7 @@ from games.library.avalon import Avalon
 from games.library.bargaining import Bargaining
 from games.library.chess import Chess
 from games.library.connect_four import ConnectFour
+from games.library.diplomacy import Diplomacy
 from games.library.hanabi import Hanabi, MiniHanabi, SimpleHanabi
 from games.library.hidden_word import HiddenWord
 from games.library.kuhn_match import KuhnMatch
@@ -32,6 +33,7 @@ _DEFINITIONS: list[type[Game[Any]]] = [
     Pig,
     RockPaperScissors,
     Negotiation,
+    Diplomacy,
     TinyHanabi,
     MiniHanabi,
     SimpleHanabi,

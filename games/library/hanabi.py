@@ -57,6 +57,17 @@ class HanabiGame(SpielGame):
             f"of cards in the fireworks, or 0 if all {size.lives} lives are lost."
         )
 
+    @property
+    def symmetries(self) -> tuple[tuple[str, ...], ...]:
+        return (tuple(COLOURS.values())[: self.size.colours],)
+
+    def in_usual_order(self, view: View) -> View:
+        (colours,) = self.symmetries
+        for card in (card for hand in view["hands"] for card in hand):
+            card["colours"].sort(key=colours.index)
+        fireworks = {colour: view["fireworks"][colour] for colour in colours}
+        return view | {"fireworks": fireworks, "discards": sorted(view["discards"])}
+
     def load(self) -> Any:
         keys = (
             "players",

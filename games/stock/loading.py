@@ -16,7 +16,7 @@ from pettingzoo.utils.conversions import parallel_to_aec_wrapper
 
 from games.env import GameEnv
 from games.errors import InputError, unknown
-from games.planning import with_planning
+from games.options import wrapped
 from games.rules import Game
 from games.specs import literal, load_object, locate, split_spec, validate
 from games.stock.classic import CLASSIC, recognised
@@ -104,7 +104,7 @@ def _load(head: str, written: dict[str, str]) -> Loaded:
         facts = validate(Description, _facts(GameEnv(game).metadata) | given, head)
         make = partial(_classic_env, facts.model_dump(include=set(given)))
     if planning is not None:
-        game = with_planning(game, planning, head)
+        game = wrapped(game, {"planning": planning}, head)
     return Loaded(partial(make, game), lambda: game)
 
 

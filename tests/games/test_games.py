@@ -34,7 +34,7 @@ VARIANTS = [
 def test_the_library_has_all_four_kinds():
     listed = json.loads(cli("games", "--json").stdout)
     kinds = [game["kind"] for game in listed]
-    counts = {"zero-sum": 10, "cooperative": 5, "mixed-motive": 3, "hidden-role": 3}
+    counts = {"zero-sum": 11, "cooperative": 5, "mixed-motive": 3, "hidden-role": 3}
     assert {kind: kinds.count(kind) for kind in kinds} == counts
 
 

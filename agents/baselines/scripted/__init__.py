@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from agents.baselines.scripted import avalon, hanabi, simple
+from agents.baselines.scripted import avalon, diplomacy, hanabi, simple
 from agents.settings import Baseline
 from agents.types import Decision, Reply
-from games import SILENCE, GameInfo
+from games import GameInfo
 
 BOTS: dict[str, Callable[[Decision], Reply | str]] = {
     "avalon": avalon.play,
+    "diplomacy": diplomacy.play,
     "hanabi": hanabi.play,
     "mini_hanabi": hanabi.play,
     "simple_hanabi": hanabi.play,
@@ -27,10 +28,15 @@ class ScriptedAgent(Baseline):
 
     def act(self, decisions: Sequence[Decision]) -> list[Reply | str]:
         return [
-            SILENCE if "planning_round" in d.view else BOTS[d.game.partition(",")[0]](d)
+            d.legal_moves[0] if _is_aside(d) else BOTS[d.game.partition(",")[0]](d)
             for d in decisions
         ]
 
     @property
     def deterministic(self) -> bool:
-        return True  # The only one for games without chance is tit for tat.
+        return True  # In the games without chance, no bot draws any.
+
+
+def _is_aside(decision: Decision) -> bool:
+    """Whether the turn is one that an option adds to the game: planning talk, or a goal."""
+    return "planning_round" in decision.view or decision.view.get("goal_stage", "move") != "move"

@@ -1,11 +1,12 @@
 """Draws a game's view. A drawing gets nothing else, so it shows no more than its seat may know."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from arena.viewer.boards import duels, grids, hanabi, hidden_roles, trades, words
+from arena.viewer.boards import diplomacy, duels, grids, hanabi, hidden_roles, trades, words
 from arena.viewer.boards.scene import Scene, log
 from arena.viewer.markup import Content, Node, el
 from arena.viewer.parts import seat_badge, text_block
+from games.rules import View
 
 __all__ = ["DRAWINGS", "Scene", "draw"]
 
@@ -27,6 +28,7 @@ DRAWINGS: dict[str, Callable[[Scene], Content]] = {
     "hanabi": hanabi.hanabi,
     "negotiation": trades.negotiation,
     "bargaining": trades.bargaining,
+    "diplomacy": diplomacy.diplomacy,
     "avalon": hidden_roles.avalon,
     "werewolf": hidden_roles.werewolf,
     "word_clues": words.word_clues,
@@ -41,4 +43,14 @@ def draw(game: str, scene: Scene) -> Node:
         el("p.muted", "Planning, before the deal") if "planning_round" in view else drawing(scene)
     )
     plan = log([seat_badge(seat), el(".bubble", text)] for seat, text in view.get("plan", ()))
-    return el(".board", board, plan, data_game=game)
+    return el(".board", board, plan, _seats_own(view), data_game=game)
+
+
+def _seats_own(view: View) -> Iterator[Node]:
+    """What the options `other_play` and `subgoals` give each seat."""
+    for seat, labels in enumerate(view.get("labels", ())):
+        if changed := [f"{word} as {label}" for word, label in labels.items() if word != label]:
+            yield el("p.muted", f"Player {seat + 1} reads {', '.join(changed)}.")
+    for seat, goal in enumerate(view.get("goals", ())):
+        if goal:
+            yield el("p.muted", f"Player {seat + 1} follows goal {goal}.")
