@@ -3,6 +3,7 @@ from .auditing.trials import audit
 from .credit.estimators import Estimator
 from .credit.rewards import Reward
 from .credit.trajectories import Trajectory
+from .curation import curate
 from .evaluation.transferring import transfer
 from .learning.exporting import export
 from .learning.merging import merge
@@ -19,6 +20,7 @@ __all__ = [
     "Term",
     "Trajectory",
     "audit",
+    "curate",
     "evolve",
     "export",
     "merge",

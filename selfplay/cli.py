@@ -94,7 +94,18 @@ def train(
         say(f"Seed {settings.seed}", "bold")
         _train_one(settings, run, track or [])
         gc.collect()  # So that this seed's model has left the GPU when the next is loaded.
+    _print_cross_play(list(planned), folder / f"cross-play-{settings.steps}")
     say(f"`arena report {folder} --out FOLDER` draws the seeds' mean and range.")
+
+
+def _print_cross_play(runs: list[Path], out: Path) -> None:
+    from arena.reports.boards import text_tables
+    from arena.reports.terminal import print_tables
+    from arena.standings import leaderboard
+    from selfplay.evaluation.strangers import cross_play
+
+    if cross_play({run.name: run for run in runs}, out):
+        print_tables(text_tables(leaderboard(out)))
 
 
 def _train_one(recipe: "Recipe", folder: Path, track: list[str]) -> None:
@@ -217,12 +228,38 @@ def transfer(
     print_tables([TextTable("Mean return, or share of right answers", header, rows)])
 
 
+def curate(
+    game: Annotated[str, typer.Option(help="The game to curate for.")],
+    agent: Annotated[str, typer.Option(help="The frozen player: hf:MODEL,experience=RUN.")],
+    out: Annotated[Path, typer.Option(help="A new .json file for what is kept.")],
+    opponent: Annotated[str, typer.Option(help="Whom the player meets.")] = "random",
+    steps: Annotated[int, typer.Option(help="Each tries 8 selections.")] = 30,
+    deals: Annotated[int, typer.Option(help="For each selection.")] = 100,
+    seed: Annotated[int, typer.Option(help="Decides the deals and the selections.")] = 0,
+) -> None:
+    """Learn which entries of an agent's experience to keep.
+
+    Example: selfplay curate --game kuhn_poker --agent hf:MODEL,experience=runs/past --out kept.json
+    """
+    import selfplay
+    from arena.reports.progress import Meter
+    from arena.reports.terminal import say
+
+    with Meter("steps") as meter:
+        found = selfplay.curate(
+            game, agent, out, opponent=opponent, steps=steps, deals=deals, seed=seed,
+            progress=lambda step, last, own: meter.show(step, last, f"return {own['return']:.3f}"),
+        )  # fmt: skip
+    say(f"Kept {found['kept']} of {found['entries']} entries. Give an agent experience={out}")
+
+
 app = make_app(
     "Train language models by self-play.",
     {
         "train": train,
         "audit": audit,
         "evolve": evolve,
+        "curate": curate,
         "recipes": recipes,
         "export": export,
         "merge": merge,

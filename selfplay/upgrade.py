@@ -45,7 +45,7 @@ _RELEASED: dict[str, Any] = {
 
     "reward": [], "format_reward": 0.0, "invalid_penalty": 0.0, "forfeit_returns": None,
     "length_penalty": 0.0, "free_tokens": 11, "penalty_tokens": 2037, "belief_reward": 0.0,
-    "belief_model": "policy",
+    "belief_model": "policy", "feedback_reward": 0.0, "omit_reward": 0.0,
 
     "estimator": "rae", "baseline_decay": 0.95, "whiten_rewards": False, "gamma": 1.0,
     "gae_lambda": 1.0, "buffer_steps": 4, "node_advantage": "difference", "keep_groups": 1.0,
@@ -57,7 +57,7 @@ _RELEASED: dict[str, Any] = {
     "kl_weight": 0.0, "anchor": "weights", "anchor_weight": 0.0, "anchor_rate": 0.1,
     "legal_weight": 0.0, "visit_power": 1.0, "prior_turns": 0.0, "average_over": "turns",
     "ratio": "token", "clip_below": 0.2, "clip_above": 0.2, "dual_clip": None, "step_size": 0.6,
-    "optimism": 1.0, "carry_over": 0.8,
+    "optimism": 1.0, "carry_over": 0.8, "clip_correction": False,
 
     "preference_beta": 0.1, "preference_reference": None, "weigh_pairs": False, "offline": None,
     "turn_discount": 0.7, "segment_turns": 3, "desirable_weight": 1.0, "undesirable_weight": 1.0,

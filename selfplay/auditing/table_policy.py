@@ -88,7 +88,7 @@ class TablePolicy:
     def answers(
         self, questions: Sequence[Question], at_start: bool
     ) -> dict[Question, dict[str, float]]:
-        raise InputError("belief_reward asks a model what it believes, and an audit has no model")
+        raise InputError("belief_reward and feedback_reward ask a model, and an audit has none")
 
     def _row(self, prompt: Prompt) -> dict[str, float]:
         if prompt not in self.rows:

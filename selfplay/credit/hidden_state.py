@@ -28,12 +28,14 @@ def playback_of(match: Match) -> Playback:
 
 def turn_views(batch: Batch) -> list[list[Views]]:
     """For each trajectory, the views before each of its turns."""
-    found, playback = [], None
+    found, match, views = [], None, list[Views]()
     for played in batch:
-        if playback is None or playback.match is not played.match:
-            playback = playback_of(played.recorded_match)
-        view, states = playback.rules.view, map(playback.state, played.turn_numbers)
-        found.append([(view(state, played.seat), view(state, None)) for state in states])
+        if played.match is not match:
+            match = played.recorded_match
+            playback = playback_of(match)
+            view, before = playback.rules.view, zip(match.turns, playback.states(), strict=False)
+            views = [(view(state, turn.seat), view(state, None)) for turn, state in before]
+        found.append([views[number] for number in played.turn_numbers])
     return found
 
 

@@ -3,15 +3,19 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PrivateAttr
 
 from games import InputError, Stopped, info
-from selfplay.credit.estimators import StateReader
+from selfplay.credit.estimators import StateReader, pooled
+from selfplay.credit.feedback import feedback_gains, gates
 from selfplay.credit.hidden_state import belief_gains, secrets, turn_views
 from selfplay.credit.trajectories import Batch, Trajectory
-from selfplay.parts import IN_REPLY_MODE, Part, needs_key
+from selfplay.parts import IN_REPLY_MODE, Needs, Part, needs_key
+
+_IN_REASON_MODE = Needs("mode=reason", lambda recipe: recipe.mode == "reason")
 
 
 class Reward(Part):
@@ -65,7 +69,9 @@ class BeliefGain(Reward):
     """Pays for a turn after which the model is likelier to guess what is hidden from its seat."""
 
     belief_reward: float = Field(0.0, ge=0)
-    belief_model: Annotated[Literal["policy", "start"], needs_key("belief_reward")] = "policy"
+    belief_model: Annotated[Literal["policy", "start", "probe"], needs_key("belief_reward")] = (
+        "policy"
+    )
 
     _gains: dict[int, list[float]] = PrivateAttr(default_factory=dict)
 
@@ -78,7 +84,12 @@ class BeliefGain(Reward):
                 f"belief_reward needs a secret to guess, such as a card or a role, and "
                 f"{batch[0].game} describes none"
             )
-        gains = belief_gains(batch, hidden, policy, at_start=self.belief_model == "start")
+        if self.belief_model == "probe" and any(hidden):
+            from selfplay.credit.belief_probe import probed_gains
+
+            gains = probed_gains(batch, hidden, policy, self.state)
+        else:
+            gains = belief_gains(batch, hidden, policy, at_start=self.belief_model == "start")
         self._gains = dict(zip(map(id, batch), gains, strict=True))
 
     def rewards(self, trajectory: Trajectory) -> list[float]:
@@ -86,14 +97,65 @@ class BeliefGain(Reward):
         return [self.belief_reward * gain for gain in gains]
 
     def conflict_with(self, recipe: Any) -> str | None:
-        if self.belief_reward and not recipe.is_pretrained:
-            return "belief_reward asks the model to guess in words, so it needs a pretrained model"
+        if self.belief_reward and not recipe.is_pretrained and self.belief_model != "probe":
+            return "a model from random weights cannot guess in words, so set belief_model=probe"
         if self.belief_reward and all(info(game).perfect_information for game in recipe.games):
             return "belief_reward needs a secret to guess, and these games hide nothing"
         return None
 
 
-REWARDS: tuple[type[Reward], ...] = (FormatReward, LengthPenalty, ForfeitReturns, BeliefGain)
+class FeedbackGain(Reward):
+    """InfoPO: pays for a turn whose feedback changes the seat's next move.
+
+    It pays most where the returns of a group are alike, and so teach nothing.
+    """
+
+    feedback_reward: float = Field(0.0, ge=0)
+
+    _paid: dict[int, list[float]] = PrivateAttr(default_factory=dict)
+
+    def prepare(self, batch: Batch, policy: StateReader) -> None:
+        gains, self._paid = feedback_gains(batch, policy), {}
+        for played, gate, own in zip(batch, gates(batch), gains, strict=True):
+            self._paid[id(played)] = [self.feedback_reward * gate * gain for gain in own]
+            self.log("feedback gain", fmean(own or [0.0]), len(own))
+
+    def rewards(self, trajectory: Trajectory) -> list[float]:
+        return self._paid[id(trajectory)]
+
+    def conflict_with(self, recipe: Any) -> str | None:
+        if self.feedback_reward and recipe.group_size == 1:
+            return "feedback_reward goes by how a group's returns vary, so group_size must exceed 1"
+        return None
+
+
+class Omission(Reward):
+    """Agent-Omit: pays for the tokens that a seat saved, if it earned what is usual or more.
+
+    A model omits a thought by ending it at its first token.
+    """
+
+    omit_reward: Annotated[float, _IN_REASON_MODE] = Field(0.0, ge=0)
+
+    _paid: dict[int, list[float]] = PrivateAttr(default_factory=dict)
+
+    def prepare(self, batch: Batch, policy: StateReader) -> None:
+        lengths = [[len(turn.reply.tokens or ()) for turn in played.turns] for played in batch]
+        longest, self._paid = max((length for own in lengths for length in own), default=0), {}
+        roles = pooled([(p.game, p.role) for p in batch], [[p.payoff] for p in batch])
+        for played, own, role in zip(batch, lengths, roles, strict=True):
+            share = self.omit_reward * (played.payoff >= role.mean) / max(1, longest * len(own))
+            self._paid[id(played)] = [share * (longest - length) for length in own]
+            for length in own:
+                self.log("omitted thoughts", float(length == 1))
+
+    def rewards(self, trajectory: Trajectory) -> list[float]:
+        return self._paid[id(trajectory)]
+
+
+REWARDS: tuple[type[Reward], ...] = (
+    FormatReward, LengthPenalty, ForfeitReturns, BeliefGain, FeedbackGain, Omission,
+)  # fmt: skip
 """Each is switched on by its own keys."""
 
 

@@ -1,6 +1,6 @@
 """The estimators by name."""
 
-from selfplay.credit import alignment, archer, critics, estimators, trees, vrpo
+from selfplay.credit import alignment, archer, challenges, critics, estimators, hiper, trees, vrpo
 from selfplay.credit.estimators import Estimator
 
 ESTIMATORS: dict[str, type[Estimator]] = {
@@ -16,6 +16,8 @@ ESTIMATORS: dict[str, type[Estimator]] = {
     "sweet_rl": critics.SweetRl,
     "vrpo": vrpo.Vrpo,
     "archer": archer.Archer,
+    "hiper": hiper.Hiper,
+    "self_challenging": challenges.SelfChallenging,
     "aligned": alignment.Aligned,
     "tree_grpo": trees.TreeGrpo,
     "branpo": trees.Branpo,

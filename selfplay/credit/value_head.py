@@ -14,7 +14,7 @@ from selfplay.credit.advantages import ByTurn
 from selfplay.credit.estimators import StateReader
 from selfplay.credit.trajectories import Batch
 
-_RETAINED = 0.5
+RETAINED = 0.5
 
 Key = tuple[str, tuple[int, ...]]
 
@@ -44,6 +44,10 @@ class ValueHead:
             rows = torch.nn.functional.pad(units, (0, 1), value=1.0).split([*map(len, states)])
             self._features.update(zip([(role, turn) for turn in turns], rows, strict=True))
 
+    def first_rows(self) -> Tensor:
+        """The features of each input's prompt, through all trajectories."""
+        return torch.stack([self._features[key][0] for keys in self._keys for key in keys])
+
     def annotate(self) -> None:
         """Give each trajectory its values, by the head as earlier steps left it."""
         head = self._memory.get("head")
@@ -55,11 +59,15 @@ class ValueHead:
             played.values = [values[key] for key in keys]
 
     def fit(self, advantages: Sequence[ByTurn], ridge: float) -> None:
-        """Regress on the returns that the estimator implies: each advantage plus its value."""
+        """Regress on the returns that the estimator implies: each advantage plus its value.
+
+        An input that is given no advantage is left out.
+        """
         seen: dict[tuple[str | None, Key], list[list[float]]] = {}
         for played, keys, by_turn in zip(self._batch, self._keys, advantages, strict=True):
             for key, values, own in zip(keys, played.values, by_turn, strict=True):
-                seen.setdefault(key, []).append([a + v for a, v in zip(own, values, strict=False)])
+                if returns := [a + v for a, v in zip(own, values, strict=False)]:
+                    seen.setdefault(key, []).append(returns)
         if not seen:
             return
         rows = torch.cat([self._features[key][: len(found[0])] for key, found in seen.items()])
@@ -68,7 +76,7 @@ class ValueHead:
             [sum(own) for each in seen.values() for own in zip(*each, strict=True)]
         )
         memory, total = self._memory, counts.sum()
-        memory["moments"] = _RETAINED * memory.get("moments", 0) + (rows.T * counts) @ rows / total
-        memory["targets"] = _RETAINED * memory.get("targets", 0) + rows.T @ sums / total
+        memory["moments"] = RETAINED * memory.get("moments", 0) + (rows.T * counts) @ rows / total
+        memory["targets"] = RETAINED * memory.get("targets", 0) + rows.T @ sums / total
         damping = ridge * torch.eye(rows.shape[1], dtype=rows.dtype)
         memory["head"] = torch.linalg.solve(memory["moments"] + damping, memory["targets"])

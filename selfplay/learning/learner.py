@@ -70,7 +70,8 @@ class Learner:
         if self._average:  # Each step then weighs about as its number to this power.
             self._average.follow((options.average_power + 1) / (step + options.average_power))
         # The first pass sees the policy that played; later ones are likelier to have left the clip.
-        return metrics[0] | {"clip fraction": metrics[-1].get("clip fraction", 0.0)}
+        clipping = {name: own for name, own in metrics[-1].items() if name.startswith("clip ")}
+        return metrics[0] | {"clip fraction": 0.0} | clipping
 
     def update(
         self,

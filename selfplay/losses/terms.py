@@ -225,13 +225,28 @@ class ClippedGradient(BuiltInTerm):
     clip_below: float = Field(CLIP, gt=0, lt=1)
     clip_above: float = Field(CLIP, gt=0)
     dual_clip: float | None = Field(None, gt=1)
+    clip_correction: bool = False
 
     def _batch_loss(self, scored: Scored) -> Tensor:
         ratios, segments = self.ratios(scored), scored.segments
         gains = scored.entries(s.gains for s in segments) * ratios.clamp(max=1 + self.clip_above)
         floored = ratios.clamp(1 - self.clip_below, self.dual_clip)
         setbacks = scored.entries(s.setbacks for s in segments) * floored
-        return -scored.sums(gains + setbacks) / scored.turns
+        factor = self._correction(scored, ratios.detach()) if self.clip_correction else 1.0
+        return -factor * scored.sums(gains + setbacks) / scored.turns
+
+    def _correction(self, scored: Scored, ratios: Tensor) -> float:
+        """ST-PPO: the length of the gradient along the log-probabilities, over that unclipped."""
+        segments, most = scored.segments, self.dual_clip or math.inf
+        weights = ratios * (scored.numbers(s.share for s in segments) / scored.turns)[scored.owners]
+        gains = weights * scored.entries(segment.gains for segment in segments)
+        setbacks = weights * scored.entries(segment.setbacks for segment in segments)
+        kept = gains * (ratios <= 1 + self.clip_above)
+        kept = kept + setbacks * (ratios >= 1 - self.clip_below) * (ratios <= most)
+        whole = (gains + setbacks).norm().item()
+        factor = min(1.0, kept.norm().item() / whole) if whole else 1.0
+        self.log("clip correction", factor)
+        return factor
 
     def _batch_clipped(self, scored: Scored) -> Tensor:
         ratios = self.ratios(scored).detach()

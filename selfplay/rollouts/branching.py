@@ -9,14 +9,19 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
 from random import Random
+from typing import Any
 
 from pydantic import Field
 
 from arena.records import Fixture, Match, Turn
+from games.registry import definition
+from games.tasks import Tasks
 from selfplay.credit.advantages import surprisal
+from selfplay.credit.challenges import setting_moves
 from selfplay.credit.estimators import pooled
 from selfplay.credit.trajectories import POLICY
 from selfplay.credit.trees import Trees
+from selfplay.rollouts.options import SELF
 from selfplay.rollouts.samplers import FreshDeals, TurnWeights
 
 BranchPoint = tuple[Match, int]
@@ -84,6 +89,24 @@ class LateBranches(Branches):
             if len(turns) >= len(rounds) and endings[match.id] <= {match.returns}:
                 points += [(match, turns[-len(rounds)])] * self.branches
         return points
+
+
+class Challenges(Branches):
+    """Self-Challenging: tries each task that the policy has set `branches` more times."""
+
+    def branch_points(self, rounds: Sequence[Sequence[Match]], rng: Random) -> list[BranchPoint]:
+        tasks = ((match, setting_moves(match)) for match in rounds[0] if match.returns)
+        return [(match, at) for match, at in tasks if 0 < at < len(match.turns)] * self.branches
+
+    def weights(self, matches: Sequence[Match]) -> TurnWeights:
+        return {}  # Each try counts in full: that a task counts for more is the point.
+
+    def conflict_with(self, recipe: Any) -> str | None:
+        if not any(isinstance(definition(game), Tasks) for game in recipe.games):
+            return "challenges needs a game with tasks, such as tic_tac_toe,task_moves=3"
+        if recipe.estimator != "self_challenging" or [*recipe.opponents] != [SELF]:
+            return "challenges needs estimator=self_challenging, and no opponent but self"
+        return super().conflict_with(recipe)
 
 
 def open_turns(match: Match) -> list[int]:

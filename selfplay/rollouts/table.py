@@ -13,6 +13,7 @@ SAMPLERS: dict[str, type[Sampler]] = {
     "random_branches": branching.RandomBranches,
     "late_branches": branching.LateBranches,
     "entropy_branches": branching.EntropyBranches,
+    "challenges": branching.Challenges,
     "rods": restarts.Rods,
     "sentinel": restarts.Sentinel,
     "scaling_inter": curricula.ScalingInter,

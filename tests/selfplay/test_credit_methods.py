@@ -19,7 +19,7 @@ from arena.engine.runner import play_in_order
 from arena.records import Fixture
 from games import InputError, Stopped
 from selfplay.credit.advantages import AdvantageOptions, assign_credit
-from selfplay.credit.rewards import BeliefGain, FormatReward
+from selfplay.credit.rewards import BeliefGain, FeedbackGain, FormatReward, Omission
 from selfplay.credit.table import ESTIMATORS
 from selfplay.credit.trajectories import trajectories
 from selfplay.credit.trees import Trees
@@ -274,6 +274,54 @@ def test_belief_gain_pays_for_the_rise_in_the_truths_log_probability():
         assert second.rewards == [1]
 
 
+def test_a_probe_learns_a_secret_from_the_steps_before():
+    """Only the king bets, so a bet after a check tells the jack what it faces."""
+    jacks = [s for s in range(99) if "Jack" in first_decision("kuhn_poker", s).text][:16]
+    matches = [play(hand(seed, deal=seed), "check", "check") for seed in jacks]
+    kings = [m for m in matches if "King" in m.turns[1].observation]
+    told = [play(hand(m.seed, deal=m.seed), "check", "bet", "fold") for m in kings]
+    matches = [*told, *(match for match in matches if match not in kings)]
+    rewards, reader = [BeliefGain(belief_reward=1, belief_model="probe")], Reader()
+    first, second = (
+        assign_credit(matches, {}, rewards, ESTIMATORS["none"](), reader)[0][0].rewards[0]
+        for _ in range(2)
+    )
+    assert (first, second) == pytest.approx((0, math.log(len(matches) / len(told))), abs=0.06)
+
+
+def test_infopo_pays_the_divergence_that_feedback_causes_where_returns_are_alike():
+    class Surprised:
+        """It calls 4 times in 5 once it has read of a bet, and else half of the time."""
+
+        adapter_for, with_rules = Reader.adapter_for, Reader.with_rules
+
+        def answers(self, questions, at_start):
+            calls = {q: 0.8 if "bet" in q.text else 0.5 for q in questions}
+            return {q: {"call": math.log(p), "fold": math.log(1 - p)} for q, p in calls.items()}
+
+    def earned(*last_moves):
+        matches = [play(hand(rollout=n), "check", "bet", m) for n, m in enumerate(last_moves)]
+        rewards = [FeedbackGain(feedback_reward=2)]
+        return assign_credit(matches, {}, rewards, ESTIMATORS["none"](), Surprised())[0][0].rewards
+
+    divergence = 0.8 * math.log(1.6) + 0.2 * math.log(0.4)
+    assert earned("call", "call") == pytest.approx([2 * divergence, 2])
+    assert 0 < earned("call", "fold")[0] < divergence
+
+
+def test_agent_omit_pays_for_saved_tokens_only_in_matches_that_went_well():
+    def thinking(move, tokens):
+        return Reply(move, tokens=(7,) * tokens)
+
+    matches = [
+        play(hand(), thinking("bet", 1), thinking("call", 4)),
+        play(hand(rollout=1), thinking("bet", 1), thinking("fold", 2)),
+    ]
+    batch, _ = assign_credit(matches, {}, [Omission(omit_reward=0.4)], ESTIMATORS["none"](), None)
+    # The first seat did better in the first match, and the second seat in the second.
+    assert [played.payoff for played in batch] == pytest.approx([2 + 0.3, -2, 1, -1 + 0.2])
+
+
 def test_aem_shrinks_the_advantage_of_a_surprising_reply():
     likely = play(hand(), "bet", "fold", chances=[0.8, 0.5])
     rare = play(hand(rollout=1), "check", "check", chances=[0.2, 0.5])
@@ -318,6 +366,8 @@ def test_steps_make_up_for_the_turns_that_branches_add():
         ({"sampler": "scaling_inter+rods", "stage_max_turns": [2]}, "outlast"),
         ({"sampler": "sead"}, "two or more"),
         ({"sampler": "sead", "opponents": ["self", "random"], "games": "hanabi"}, "who wins"),
+        ({"feedback_reward": 1}, "group_size must exceed 1"),
+        ({"omit_reward": 1}, "needs mode=reason"),
         ({"belief_reward": 1, "games": "chess"}, "hide nothing"),
         ({"surprisal_scaling": 1}, "group_size"),
         ({"turn_stages": 2, "objective": "mirror"}, "reinforce or ppo"),

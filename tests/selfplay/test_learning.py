@@ -27,7 +27,7 @@ METHODS = [
     *(
         {"estimator": name, "objective": "reinforce"}
         for name in ESTIMATORS
-        if name not in ("magrpo", "aligned")
+        if name not in ("magrpo", "aligned", "hiper", "self_challenging")
     ),
     {"objective": "ppo", "kl_weight": 0.01},
     {"objective": "mirror", "normalise_by_game": True, "keep_groups": 0.5},

@@ -61,6 +61,16 @@ def test_turn_ratios_and_the_two_clips():
     assert loss(1, average_over="tokens") == pytest.approx(loss(1) / 2)
 
 
+def test_st_ppo_scales_the_gradient_by_what_clipping_leaves_of_it():
+    """The ratios are 2 and 0.5, and with a gain only the first is clipped: 0.5 of |(2, 0.5)|."""
+    slopes = []
+    for corrects in (False, True):
+        found = scores(0.5, 0.125)
+        losses([ClippedGradient(clip_correction=corrects)], found, written(1))[0].backward()
+        slopes.append(found.log_p.grad.tolist())
+    assert slopes == [[0, pytest.approx(-0.5)], [0, pytest.approx(-0.5 * 0.5 / math.hypot(2, 0.5))]]
+
+
 def test_the_loss_is_the_sum_of_its_terms_for_each_turn():
     segment = chosen([3, 1], [0, 0])
     segment.references["anchor"] = [math.log(0.8), math.log(0.2)]

@@ -80,7 +80,7 @@ def test_a_killed_run_continues_exactly_from_its_folder_alone(tmp_path, monkeypa
 
 
 def test_a_guess_in_words_is_refused_since_it_could_never_change():
-    with pytest.raises(games.InputError, match="pretrained"):
+    with pytest.raises(games.InputError, match="belief_model=probe"):
         load_recipe("rae", {"games": "leduc_poker", "model": "small", "belief_reward": 1})
 
 

@@ -1,0 +1,1 @@
+"""Methods that need a game or a measure of their own, each beside its control."""
