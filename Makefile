@@ -36,6 +36,7 @@ gpu-check: .venv/installed-dev
 		sys.exit("make gpu-check needs a GPU, and torch finds none.")'
 	HF_HUB_OFFLINE=1 $(BIN)/pytest -m cuda
 	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.gpu_step
+	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.gpu_learning
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

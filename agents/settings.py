@@ -76,6 +76,14 @@ class AgentSettings(Options):
         return []
 
     @property
+    def may_use_gpu(self) -> bool:
+        return False
+
+    def for_another_process(self) -> Self:
+        """These settings for a worker or a learner."""
+        return self
+
+    @property
     def deterministic(self) -> bool:
         """Whether it always answers one position with one move."""
         return False

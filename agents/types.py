@@ -140,8 +140,9 @@ Replies = Sequence[Reply | str]
 class Agent(Protocol):
     """Anything that answers a batch of decisions.
 
-    Optional: `start(match_id, seat)` and `end(match_id, seat, payoff)` around each match, and
-    for an async agent the numbers `concurrency` and `max_retries`.
+    Optional: `start(match_id, seat)` and `end(match_id, seat, payoff)` around each match,
+    `runs_on`, a text for the user on its device and engine, and for an async agent the numbers
+    `concurrency` and `max_retries`.
 
     A resumed match reuses an agent's stored replies only if the agent has `reused(decision, reply)`
     to be told of each, or sets `stateless = True`. Any other agent is asked again.

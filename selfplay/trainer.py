@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from agents import ContextOverflow
-from arena.cluster.placement import Placement
+from arena.cluster.placement import GpuNeeds, Placement
 from arena.engine.memory import memory_error_in
 from arena.garbage_collection import rare_garbage_collection
 from arena.jobs.agent_pool import AgentPool
@@ -140,8 +140,7 @@ class Trainer:
         self.other_agents = run_setup.distinct_agents(agents)
         self.teacher = teacher_for(self.loss.terms, recipe.mode, self.games)
         specs = [game.spec for game in self.evaluation.games]
-        learners = recipe.learners if recipe.learners > 1 else 0
-        self.agent_pool = AgentPool(recipe.options(Placement), specs, other_actors=learners)
+        self.agent_pool = AgentPool(recipe.options(Placement), specs)
         self.agent_pool.add(self.other_agents)
 
         sizes_steps = recipe.prompts_per_step or recipe.turns_per_step
@@ -167,6 +166,8 @@ class Trainer:
         roles = self.deals.roles() if recipe.adapter_per_role else ()
         start = random_model.built(recipe.options(PolicyOptions), self.evaluation.games, run.folder)
         self.policy = policy = Policy(start, roles)
+        self.agent_pool.announce({"The model": policy.runs_on})
+        self.agent_pool.needs = needs = self._gpu_needs()
         self.reader = PolicyReader(policy, keeps_start=recipe.belief_model == "start")
         if self.teacher:
             self.teacher.load(policy)
@@ -181,8 +182,19 @@ class Trainer:
             from selfplay.distributed.learner_group import LearnerGroup
 
             own_code, placement = [recipe.objective, *recipe.terms], recipe.options(Placement)
-            group = LearnerGroup(policy, options, self.loss.references, own_code, placement)
+            group = LearnerGroup(policy, options, self.loss.references, own_code, placement, needs)
             self.learner = resources.enter_context(closing(group))
+
+    def _gpu_needs(self) -> GpuNeeds:
+        recipe, device = self.recipe, self.policy.model.network.device
+        learners = recipe.learners if recipe.learners > 1 else 0
+        return GpuNeeds(
+            actors=self.agent_pool.needs.actors + learners,
+            wanted=self.policy.source.may_use_gpu and bool(learners or not recipe.rollout_url),
+            whole=bool(learners),
+            drivers=device.index if device.type == "cuda" else None,
+            driver_is_busy=not (learners and (recipe.uses_workers or recipe.rollout_url)),
+        )
 
     def _evaluate(self, step: int, run: RunWriter) -> Metrics:
         with self.learner.published() as policy:

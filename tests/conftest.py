@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import pytest
 from hypothesis import settings
 
@@ -10,7 +12,7 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "cuda: needs a GPU, and no download")
+    config.addinivalue_line("markers", "cuda: runs on a GPU or its stand-in, and needs no download")
 
 
 def pytest_itemcollected(item):
@@ -30,6 +32,20 @@ def pytest_runtestloop():
 def no_real_keys(monkeypatch):
     for variable in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
         monkeypatch.delenv(variable, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def gpu(request):
+    """For a test that is marked `cuda`, the machine's own or else a stand-in."""
+    if not request.node.get_closest_marker("cuda"):
+        yield
+        return
+    import torch
+
+    from tests.stand_in_gpu import stand_in_gpu
+
+    with nullcontext() if torch.cuda.is_available() else stand_in_gpu():
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ import pytest
 import torch
 import transformers
 
-from benchmarks import gpu_step
+from benchmarks import gpu_learning, gpu_step
 from tests.agents.test_local_models import DEVICES
 from tests.support import ROOT
 
@@ -27,6 +27,13 @@ def test_the_timed_step_samples_and_learns(device, capsys, monkeypatch):
     assert {row[1] for row in rows} == {"20"}
     assert len(norms) == 2
     assert min(norms) > 0
+
+
+@pytest.mark.parametrize("device", DEVICES[1:])
+def test_the_last_check_fails_unless_the_model_has_learned(device, monkeypatch):
+    monkeypatch.setattr("logging.basicConfig", lambda **_: None)
+    with pytest.raises(SystemExit, match=r"below 0\.8"):
+        gpu_learning.main(1, device=device, turns_per_step=64, evaluation_deals=20)
 
 
 def test_the_large_shape_has_as_many_weights_as_qwen3_4b():

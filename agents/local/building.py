@@ -54,6 +54,10 @@ class RoleAgent:
         if not settings.chooses:
             self.batch_size = settings.batch_size
 
+    @property
+    def runs_on(self) -> str:
+        return next(iter(self.members.values())).runs_on
+
     def member(self, role: str) -> ModeAgent:
         """The role's agent, with its adapter switched on."""
         if role not in self.members:

@@ -23,6 +23,10 @@ class CachedScorer(Scorer):
             super().__init__(network)
         cache.clear()
 
+    @property
+    def engine(self) -> str:
+        return "packed scoring through the prompt cache"
+
     def next_logits(self, items: Sequence[Continuation]) -> Tensor:
         """For each item, the logits of the token after it. Its keys are kept for that token."""
         found: dict[Continuation, Tensor] = {}
@@ -86,8 +90,8 @@ class CachedScorer(Scorer):
     def _packed_states(self, pack: Pack[Any]) -> Tensor:
         return self.cache.states(pack.points)
 
-    def _try_custom_attention(self) -> bool:
-        return self._packing_matches_plain()  # The prompt cache has set it already.
+    def _try_custom_attention(self) -> str | None:
+        return self._check_packing()  # The prompt cache has set it already.
 
     def _probe_prompt(self, beginning: Tokens) -> Tokens:
         return beginning + self.cache.invocation

@@ -54,6 +54,10 @@ class ChoosingAgent:
         self.held: dict[Choice, MoveScores] = {}
         """Scores from `prepare` with their gradients, so that a learner need not score again."""
 
+    @property
+    def runs_on(self) -> str:
+        return self.model.runs_on
+
     def act(self, decisions: Sequence[Decision]) -> list[Reply]:
         if len(self._known) > _REMEMBERED_PROMPTS:
             self.forget()

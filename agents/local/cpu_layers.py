@@ -2,7 +2,8 @@
 
 Torch multiplies float32 with MKL, which runs at half speed on AMD's processors with AVX-512. So
 frozen weights are multiplied by oneDNN, through the operators that `torch.compile` uses. Without
-AVX-512, MKL is the faster one, except for the few rows of a sampling step.
+AVX-512, MKL is the faster one, except for the few rows of a sampling step. Those wait for memory,
+so FBGEMM reads weights that came in 16 bits in 16 bits, and still computes in float32.
 """
 
 import ctypes
@@ -23,6 +24,11 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available() and all(
     hasattr(torch.ops.mkldnn, name) for name in _OPERATORS
 )
 _HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+_HAS_FBGEMM = "fbgemm" in torch.backends.quantized.supported_engines and all(
+    hasattr(torch.ops.quantized, name) for name in ("linear_prepack_fp16", "linear_dynamic_fp16")
+)
+_LOST_IN_16_BITS = 2**-25
+"""What float16 may lose of a tiny bfloat16 weight. That is below float32's rounding of a sum."""
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -41,7 +47,7 @@ def speed_up_layers(network: Any) -> None:
 
 
 def prepack_weights(network: Any) -> None:
-    """Let frozen weights keep a copy in the layout that oneDNN multiplies.
+    """Let frozen weights keep a copy in the layout that their product reads.
 
     Otherwise each product rearranges them anew. With the few rows of a sampling step, that takes
     about a third of the time.
@@ -71,28 +77,38 @@ class _FrozenLinear:
     def __init__(self, layer: Any) -> None:
         self._layer = layer
         self.may_prepack = False
-        self._prepacked: Tensor | None = None
+        self._prepacked: Any = None
         self._source: tuple[int, int] | None = None
 
     def __call__(self, inputs: Tensor) -> Tensor:
         weight, bias = self._layer.weight, self._layer.bias
-        is_faster = _HAS_AVX512 or (self.may_prepack and inputs.shape[:-1].numel() <= _FEW_ROWS)
-        if not (is_faster and _suits_onednn(weight)) or (bias is not None and bias.requires_grad):
+        is_frozen = _suits_onednn(weight) and (bias is None or not bias.requires_grad)
+        if not (is_frozen and (_HAS_AVX512 or self.may_prepack)):
             return linear(inputs, weight, bias)
         if self.may_prepack and self._source != (source := (weight.data_ptr(), weight._version)):
-            self._prepacked = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
-            self._source = source
+            self._prepacked, self._source = _prepacked(weight), source
         fastest = weight if self._prepacked is None else self._prepacked
+        if type(fastest) is Tensor and not _HAS_AVX512 and inputs.shape[:-1].numel() > _FEW_ROWS:
+            return linear(inputs, weight, bias)
         if inputs.requires_grad and torch.is_grad_enabled():
             return _FrozenProduct.apply(inputs, fastest, bias, weight)
         return _multiply(inputs, fastest, bias)
+
+
+def _prepacked(weight: Tensor) -> Any:
+    """A copy of the weight for `_multiply`: in 16 bits if that loses nothing."""
+    if _HAS_FBGEMM and not _HAS_AVX512 and weight.dtype == torch.float32:
+        rows = weight.detach().split(1024)  # So that no copy of all is made just to compare.
+        if all((own.half().float() - own).abs().max() <= _LOST_IN_16_BITS for own in rows):
+            return torch.ops.quantized.linear_prepack_fp16(weight, None)
+    return torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
 
 
 class _FrozenProduct(torch.autograd.Function):
     """A frozen layer's product with the gradient of its inputs, which oneDNN's operator lacks."""
 
     @staticmethod
-    def forward(context: Any, inputs: Tensor, fastest: Tensor, bias: Any, weight: Tensor) -> Tensor:
+    def forward(context: Any, inputs: Tensor, fastest: Any, bias: Any, weight: Tensor) -> Tensor:
         context.save_for_backward(weight)
         return _multiply(inputs, fastest, bias)
 
@@ -101,8 +117,11 @@ class _FrozenProduct(torch.autograd.Function):
         return times(gradient, *context.saved_tensors), None, None, None
 
 
-def _multiply(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
+def _multiply(inputs: Tensor, weight: Any, bias: Tensor | None = None) -> Tensor:
+    if isinstance(weight, Tensor):
+        return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
+    outputs = torch.ops.quantized.linear_dynamic_fp16.default(inputs, weight)
+    return outputs if bias is None else outputs.add_(bias)
 
 
 def _suits_onednn(weight: Tensor) -> bool:

@@ -18,7 +18,7 @@ from agents.local.cached_scoring import CachedScorer
 from agents.local.options import PROMPT_CACHE_MB
 from agents.local.packing import Continuation, Tokens
 from agents.local.padded_batch import PaddedBatch
-from agents.local.row_batch import RowBatch, supports_rows
+from agents.local.row_batch import RowBatch, why_no_rows
 from agents.local.scoring import Scorer
 from agents.local.vision_scoring import VisionScorer
 
@@ -72,6 +72,14 @@ class Sampler:
     saved_megabytes: int = PROMPT_CACHE_MB
     _batch: Batch | None = field(default=None, init=False)
 
+    @property
+    def engine(self) -> str:
+        """How it writes, in words."""
+        if isinstance(self.scorer, CachedScorer | VisionScorer):
+            return "in the same way"
+        reason = why_no_rows(self.scorer)
+        return f"in padded batches, since {reason}" if reason else "in rows that keep their place"
+
     def write(self, prompts: Sequence[Tokens], rngs: Sequence[Random]) -> list[Written]:
         drafts = [Draft(prompt, rng) for prompt, rng in zip(prompts, rngs, strict=True)]
         while unfinished := [draft for draft in drafts if not draft.ended]:
@@ -83,6 +91,8 @@ class Sampler:
     def advance(self, drafts: Sequence[Draft]) -> None:
         """Write on until some draft ends. The next call may bring new ones beside the rest."""
         batch = self._batch = self._batch or self._new_batch()
+        if max(len(d.prompt) for d in drafts) + self.max_tokens >= self.scorer.pass_limit:
+            drafts = [draft for draft in drafts if draft.prompt == drafts[0].prompt]
         is_enough = any if batch.can_join else all
         try:
             while not is_enough(draft.ended for draft in drafts):
@@ -105,7 +115,7 @@ class Sampler:
         self.scorer.prepare_for_replies()
         if isinstance(self.scorer, CachedScorer | VisionScorer):
             return self.scorer
-        if supports_rows(self.scorer):
+        if not why_no_rows(self.scorer):
             return RowBatch(self.scorer, self.most_saved, self.saved_megabytes)
         return PaddedBatch(self.scorer)
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import transformers
 
+from agents.local.devices import chosen_device
 from agents.local.model import LanguageModel
 from agents.local.options import LocalOptions, adapter_name
 from agents.local.vision import VisionModel
@@ -25,7 +26,7 @@ def load_model(settings: LocalOptions, with_adapters: bool = True) -> LanguageMo
             f"{settings.model} has {len(settings.adapters)} adapters for its "
             f"{len(settings.roles)} roles; each needs its folder role-N"
         )
-    device = _device(settings.device)
+    device = chosen_device(settings.device)
     dtype = settings.dtype
     if dtype == "auto":  # bfloat16 is several times slower than float32 on most CPUs.
         dtype = "bfloat16" if device.type == "cuda" else "float32"
@@ -156,12 +157,3 @@ def _template_in(file: Path) -> str | None:
     if isinstance(template, list):
         return {named["name"]: named["template"] for named in template}.get("default")
     return template
-
-
-def _device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError) as error:
-        raise InputError(f"device {name!r} is not available: {error}") from error

@@ -6,10 +6,11 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
-from agents.local.architecture import has_plain_attention
+from agents.local.architecture import why_no_custom_attention
 from agents.local.attention import CUSTOM_ATTENTION
 from agents.local.cached_scoring import CachedScorer
 from agents.local.chat_template import ChatTemplate
+from agents.local.devices import device_in_words, precision
 from agents.local.packing import Tokens
 from agents.local.prompt_cache import PromptCache
 from agents.local.scoring import Scorer
@@ -36,6 +37,12 @@ class LanguageModel:
     @cached_property
     def scorer(self) -> Scorer:
         return Scorer(self.network)
+
+    @property
+    def runs_on(self) -> str:
+        """Its device, its precision and how it scores, in words."""
+        place = f"{device_in_words(self.network.device)} in {precision(self.network)}"
+        return f"{place}, with {self.scorer.engine}"
 
     def with_template_args(self, arguments: Mapping[str, Any]) -> Self:
         """The same weights and scorer, with other arguments for the chat template."""
@@ -90,7 +97,7 @@ class LanguageModel:
 
     def _cached_scorer(self, invocation: Tokens, megabytes: int) -> CachedScorer | None:
         """Switch the network to trie attention; or leave it as it was, and return None."""
-        if not has_plain_attention(self.network):
+        if why_no_custom_attention(self.network):
             return None
         with suppress(AttributeError, ValueError):  # The architecture is laid out differently.
             self.network.set_attn_implementation(CUSTOM_ATTENTION)

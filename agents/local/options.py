@@ -160,6 +160,14 @@ class LocalOptions(ModelSettings):
         except (ValueError, LookupError, TypeError) as error:
             raise InputError(f"{file} is damaged: {error!r}") from None
 
+    @property
+    def may_use_gpu(self) -> bool:
+        return self.device.startswith(("auto", "cuda"))
+
+    def for_another_process(self) -> Self:
+        """Ray shows a process only its own GPU, so the number of one would mean nothing there."""
+        return self.model_copy(update={"device": self.device.partition(":")[0]})
+
     def files(self) -> list[str]:
         return [path for path in (self.model, self.base) if locate(path).is_dir()]
 

@@ -1,5 +1,6 @@
 """Sampling by transformers' continuous batching: paged attention, and on a GPU, CUDA graphs."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -17,10 +18,13 @@ _PAGE_TOKENS = 256
 class PagedSampler(Sampler):
     """A sampler for `engine=paged`. One seed serves a whole batch, so a reply depends on it."""
 
+    engine = "by transformers' continuous batching"
+
     def advance(self, drafts: Sequence[Draft]) -> None:
         """Write all of the drafts to their ends."""
         network, prompts = self.scorer.network, [list(draft.prompt) for draft in drafts]
-        if isinstance(self.scorer, CachedScorer) or not self.scorer.can_pack:
+        is_plain = self.scorer.can_pack and self.scorer.pass_limit == math.inf
+        if isinstance(self.scorer, CachedScorer) or not is_plain:
             raise InputError(
                 "engine=paged needs a model with plain attention, and neither an answer adapter "
                 "nor a prompt cache"
@@ -36,7 +40,11 @@ class PagedSampler(Sampler):
             seed=sum(draft.rng.getrandbits(32) for draft in drafts),
         )
         devices = [network.device] if network.device.type == "cuda" else []
-        with _plain_attention(self.scorer.decoder.config), torch.random.fork_rng(devices):
+        with (
+            _plain_attention(self.scorer.decoder.config),
+            _same_precision(network),
+            torch.random.fork_rng(devices),
+        ):
             outputs = network.generate_batch(prompts, self._sampling(), batching).values()
         failures = [output.error for output in outputs if output.error]
         if failures or len(outputs) < len(drafts):
@@ -68,3 +76,17 @@ def _plain_attention(config: Any) -> Iterator[None]:
         yield
     finally:
         config._attn_implementation = ours
+
+
+@contextmanager
+def _same_precision(network: Any) -> Iterator[None]:
+    """transformers samples in a thread of its own, which autocast does not reach. So this casts."""
+    kind = network.device.type
+    kept = {w: w.data for w in network.parameters()} if torch.is_autocast_enabled(kind) else {}
+    try:
+        for weight in kept:
+            weight.data = weight.data.to(torch.get_autocast_dtype(kind))
+        yield
+    finally:
+        for weight, data in kept.items():
+            weight.data = data

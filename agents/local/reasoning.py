@@ -46,6 +46,10 @@ class ReasoningAgent:
         sample = self.prompter.written(None, _SAMPLE_MESSAGE)
         self._message_start, _, self._message_end = sample.partition(_SAMPLE_MESSAGE)
 
+    @property
+    def runs_on(self) -> str:
+        return self._writer.runs_on
+
     def act(self, decisions: Sequence[Decision]) -> list[Reply]:
         if not all(decision.legal_moves for decision in decisions):
             raise ValueError("this turn lists no moves to choose from; use mode=reply")

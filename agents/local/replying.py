@@ -36,6 +36,10 @@ class ReplyingAgent:
         # In a small game, many replies are equal.
         self._decode = lru_cache(_REMEMBERED_REPLIES)(model.template.decode)
 
+    @property
+    def runs_on(self) -> str:
+        return f"{self.model.runs_on}. It writes {self._sampler.engine}"
+
     def act(self, decisions: Sequence[Decision]) -> list[Reply]:
         prompts = [self.prompt_for(decision) for decision in decisions]
         replies = self.write_after(prompts, [decision.rng for decision in decisions])

@@ -18,7 +18,7 @@ from agents.local.row_attention import Reading, RowPass, Rows, Saved
 from agents.local.saved_texts import SavedTexts
 from agents.local.scoring import Scorer
 
-_supported: WeakKeyDictionary[Scorer, bool] = WeakKeyDictionary()
+_checked: WeakKeyDictionary[Scorer, str | None] = WeakKeyDictionary()
 
 
 class RowBatch:
@@ -32,9 +32,15 @@ class RowBatch:
         self._rows = Rows()
         self._texts: list[Tokens] = []
         """What each row holds."""
+        # In inference mode, autocast would cast all weights again for each token.
+        is_cast = torch.is_autocast_enabled(scorer.network.device.type)
+        self._without_gradients = torch.no_grad if is_cast else torch.inference_mode
 
-    @torch.inference_mode()
     def next_logits(self, texts: Sequence[Continuation]) -> Tensor:
+        with self._without_gradients():
+            return self._next_logits(texts)
+
+    def _next_logits(self, texts: Sequence[Continuation]) -> Tensor:
         wanted = [text.prompt + text.written for text in texts]
         self._rows.reserve(len(wanted), max(map(len, wanted)))
         old_rows = {text: row for row, text in enumerate(self._texts)}
@@ -114,23 +120,21 @@ def _passes(readings: Sequence[Reading], budget: int) -> Iterator[list[Reading]]
     yield part
 
 
-def supports_rows(scorer: Scorer) -> bool:
-    if scorer not in _supported:
-        _supported[scorer] = _rows_match_plain(scorer)
-    return _supported[scorer]
+def why_no_rows(scorer: Scorer) -> str | None:
+    """Why this engine cannot write a model's replies; None if it can."""
+    if not scorer.attends_freely:
+        return scorer.why_unpacked or "its attention changes past a certain length"
+    if scorer not in _checked:
+        _checked[scorer] = scorer.why_unlike_plain(lambda: _both_ways(scorer))
+    return _checked[scorer]
 
 
 @torch.no_grad()
-def _rows_match_plain(scorer: Scorer) -> bool:
-    """Whether rows give the logits of a plain forward pass, which is tried on two short texts."""
-    if not scorer.attends_freely:
-        return False
+def _both_ways(scorer: Scorer) -> tuple[Tensor, Tensor]:
+    """The logits after two short texts, by rows and by a plain forward pass."""
     batch, prompts = RowBatch(scorer), [(5, 6, 7, 8, 9), (5, 6, 20)]
-    try:
-        batch.next_logits([Continuation(prompt, ()) for prompt in prompts])
-        logits = batch.next_logits([Continuation(prompt, (21,)) for prompt in prompts])
-    except Exception:  # Each architecture rejects another attention in its own way.
-        return False
+    batch.next_logits([Continuation(prompt, ()) for prompt in prompts])
+    logits = batch.next_logits([Continuation(prompt, (21,)) for prompt in prompts])
     ids = [torch.tensor([[*prompt, 21]], device=logits.device) for prompt in prompts]
     plain = [scorer.network(input_ids=row, use_cache=False).logits[0, -1] for row in ids]
-    return scorer.equal_within_rounding(logits, torch.stack(plain))
+    return logits, torch.stack(plain)

@@ -4,7 +4,7 @@ The policy over moves is constrained decoding: P(move) is the product, over the 
 its way, of a softmax restricted to the tokens that continue a legal move.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -15,10 +15,16 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from agents.local.architecture import has_plain_attention, text_decoder
+from agents.local.architecture import (
+    attention_window,
+    shared_pass_limit,
+    text_decoder,
+    why_no_custom_attention,
+)
 from agents.local.attention import CUSTOM_ATTENTION, run_pass
 from agents.local.block_attention import BlockPass
 from agents.local.cpu_layers import prepack_weights, speed_up_layers
+from agents.local.devices import precision
 from agents.local.packing import (
     Choice,
     Continuation,
@@ -30,8 +36,10 @@ from agents.local.packing import (
     tokens_at_once,
 )
 from agents.local.token_scores import TokenScorer
+from games.errors import first_line
 
-_WINDOW_SETTINGS = ("sliding_window", "window_size", "attention_chunk_size")
+_ROUNDING = {"float32": 3e-5, "TF32": 4e-3}
+"""How far two ways to the same logits may differ, as a share of the largest. In 16 bits, 4%."""
 _PROBE_OPTIONS = tuple(range(10, 42))
 _LARGE_LOGIT = 1024.0
 
@@ -52,12 +60,12 @@ class Scorer:
         self.network, self.decoder = network, text_decoder(network)
         speed_up_layers(network)
         self.pack_tokens = tokens_at_once(network.device.type)
-        config = network.config.get_text_config()
-        windows = (getattr(config, setting, None) for setting in _WINDOW_SETTINGS)
-        self._window = min((size for size in windows if size), default=float("inf"))
+        self.pass_limit = shared_pass_limit(network)
+        self._window = min(attention_window(network), self.pass_limit)
         self._has_linear_head = self._head_is_linear()
         self.can_pack = True  # So that the probe's prompts form one pack.
-        self.can_pack = self._has_linear_head and self._try_custom_attention()
+        self.why_unpacked = why_no_custom_attention(network) or self._try_custom_attention()
+        self.can_pack = not self.why_unpacked
         self.pack_tokens = pack_tokens or self.pack_tokens
         self.attends_freely = self.can_pack and self._window == float("inf")
         self._is_prepared = False
@@ -103,16 +111,29 @@ class Scorer:
             states |= _by_item(pack, self._states(pack))
         return states
 
-    def equal_within_rounding(self, logits: Tensor, plain: Tensor) -> bool:
-        is_low = self.network.dtype != torch.float32 or torch.is_autocast_enabled(plain.device.type)
-        return bool((logits - plain).abs().max() <= (4e-2 if is_low else 3e-5) * plain.abs().max())
+    @property
+    def engine(self) -> str:
+        """How it scores, in words."""
+        return "packed scoring" if self.can_pack else f"padded rows, since {self.why_unpacked}"
+
+    def why_unlike_plain(self, both: Callable[[], tuple[Tensor, Tensor]]) -> str | None:
+        """How a fast path fails its self-check. `both` gives its logits and a plain pass's."""
+        try:
+            logits, plain = both()
+        except (MemoryError, torch.OutOfMemoryError):
+            raise
+        except Exception as error:  # Each architecture rejects another attention in its own way.
+            return f"the fast path raised {type(error).__name__}: {first_line(error)}"
+        gap = float((logits - plain).abs().max() / plain.abs().max().clamp(min=1e-30))
+        is_rounding = gap <= _ROUNDING.get(precision(self.network), 4e-2)
+        return None if is_rounding else f"the fast path is {gap:.1e} off a plain pass"
 
     def _packs(self, items: Sequence[Item]) -> Iterator[Pack[Item]]:
         for pack in packs(items, self.pack_tokens):
             if self._packs_well(pack):
                 yield pack
             else:
-                yield from padded_packs(pack.items, self.pack_tokens)
+                yield from padded_packs(pack.items, self._padded_tokens)
 
     def _head_inputs(self, pack: Pack[Continuation]) -> tuple[Tensor, list[int]]:
         """Rows of last states, and which of them each written token was drawn from.
@@ -139,7 +160,13 @@ class Scorer:
         return module(input_ids=ids, use_cache=False, logits_to_keep=len(item.written))
 
     def _packs_well(self, pack: Pack[Any]) -> bool:
-        return self.can_pack and max(pack.depths) < self._window
+        is_short = max(pack.depths) < self._window and len(pack.tokens) < self.pass_limit
+        return self.can_pack and is_short
+
+    @property
+    def _padded_tokens(self) -> int:
+        """So few that a text past the `pass_limit` has its pass to itself."""
+        return int(min(self.pack_tokens, self.pass_limit))
 
     def _move_scores(self, pack: Pack[Choice], logits_of: Any) -> dict[Choice, MoveScores]:
         branchings = [choice.branching for choice in pack.items]
@@ -178,7 +205,10 @@ class Scorer:
     def _padded_logits(self, pack: Pack[Choice], tokens: Tensor) -> Tensor:
         """As `_packed_logits`."""
         paths = [c.prompt + stem for c in pack.items for stem in c.branching.stems]
-        rows, whole = max(1, self.pack_tokens // max(map(len, paths))), _whole_points(pack, tokens)
+        rows, whole = (
+            max(1, self._padded_tokens // max(map(len, paths))),
+            _whole_points(pack, tokens),
+        )
         parts = [slice(start, start + rows) for start in range(0, len(paths), rows)]
         logits_of: Any = self._last_logits
         if len(parts) > 1 and torch.is_grad_enabled():
@@ -217,28 +247,25 @@ class Scorer:
         return bool((logits == _LARGE_LOGIT).all())
 
     @torch.no_grad()
-    def _packing_matches_plain(self) -> bool:
-        """Whether a pack scores as padded rows do. With recurrent layers, for one, it does not."""
+    def _check_packing(self) -> str | None:
+        """Why a pack does not score as padded rows do, though the config says that it should."""
+        if not self._has_linear_head:
+            return "its logits are capped, scaled or adapted"
         options = _PROBE_OPTIONS
         prompts = [self._probe_prompt((5, 6, 7, *ending)) for ending in ((9, 8, 7, 6), (20, 21))]
         (pack,) = self._packs([Choice(p, tuple((token,) for token in options)) for p in prompts])
         tokens = self._ragged([options, options])
-        try:
-            plain = self._padded_logits(pack, tokens)
-            packed = self._packed_logits(pack, tokens)
-        except Exception:  # Each architecture rejects another attention in its own way.
-            return False
-        return self.equal_within_rounding(packed, plain)
+        return self.why_unlike_plain(
+            lambda: (self._packed_logits(pack, tokens), self._padded_logits(pack, tokens))
+        )
 
-    def _try_custom_attention(self) -> bool:
-        """Switch the network to our attention, unless it then scores differently."""
-        if not has_plain_attention(self.network):
-            return False
+    def _try_custom_attention(self) -> str | None:
+        """Switch the network to our attention, or say why not."""
         config = self.decoder.config
         usual, config._attn_implementation = config._attn_implementation, CUSTOM_ATTENTION
-        if not (works := self._packing_matches_plain()):
+        if reason := self._check_packing():
             config._attn_implementation = usual
-        return works
+        return reason
 
     def _probe_prompt(self, beginning: Tokens) -> Tokens:
         return beginning

@@ -85,6 +85,10 @@ class VisionAgent:
     ) -> None:
         self.model, self._agent = model, agent
 
+    @property
+    def runs_on(self) -> str:
+        return self.model.runs_on
+
     def act(self, decisions: Sequence[Decision]) -> list[Reply]:
         return [self._answer(decision) for decision in decisions]
 

@@ -28,6 +28,8 @@ class VisionScorer(Scorer):
     """The scorer, and the batch of one reply, for the prompt that was encoded last."""
 
     can_join = False
+    engine = "one prompt at a time, as pictures need"
+    pass_limit = float("inf")
 
     def __init__(self, network: Any, processor: Any) -> None:
         # `Scorer` tries out ways to pack many prompts, none of which takes a picture.

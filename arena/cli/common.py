@@ -1,6 +1,7 @@
 """What both commands share: exit statuses, and errors without tracebacks."""
 
 import io
+import logging
 import sqlite3
 import sys
 from collections.abc import Callable
@@ -59,6 +60,9 @@ def _with_exit_status(command: Command) -> Command:
     def guarded(**arguments: Any) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe may have a narrower encoding.
             sys.stdout.reconfigure(encoding="utf-8")
+        for part in (logging.getLogger("arena"), logging.lastResort):  # It says where models run.
+            if part:
+                part.setLevel(logging.INFO)
         try:
             from games import InputError, Stopped
 

@@ -28,4 +28,4 @@ Same = Annotated[list[str] | None, flag("NAME or NAME=OTHER: these agents of two
 Workers = Annotated[int | None, flag("Processes that play, on Ray if more than one (1).")]
 RayAddress = Annotated[str | None, flag("Join this Ray cluster: HOST:PORT, or auto.")]
 WorkerCpus = Annotated[int | None, flag("For each worker (an equal share; on a cluster 1).")]
-WorkerGpus = Annotated[float | None, flag("For each worker (0).")]
+WorkerGpus = Annotated[float | None, flag("For each worker (an equal share, if it runs a model).")]

@@ -15,7 +15,8 @@ import ray
 from ray._private import ray_constants
 from ray._private.node import Node
 
-from arena.cluster.placement import Placement
+from arena.cluster.gpus import hold, share_of_gpus
+from arena.cluster.placement import GpuNeeds, Placement
 from games import InputError
 
 _LOCAL_ENVIRONMENT = {
@@ -47,6 +48,12 @@ class ActorResources:
     gpus: float
     same_machine: bool
     """Whether Ray was started here, so that its actors can read this process's files."""
+    holder: Any = None
+    """An actor that keeps the driver's GPU from the others."""
+
+    def release(self) -> None:
+        if self.holder:
+            ray.kill(self.holder)
 
     @property
     def threads(self) -> int:
@@ -58,8 +65,8 @@ class ActorResources:
         return {} if self.gpus else {"env_vars": dict.fromkeys(_VISIBLE_GPUS, "")}
 
 
-def connect(placement: Placement, actors: int) -> ActorResources:
-    """Make sure that Ray is up, and work out what each of `actors` processes may ask of it.
+def connect(placement: Placement, needs: GpuNeeds) -> ActorResources:
+    """Make sure that Ray is up, and work out what each of a job's processes may ask of it.
 
     Ray stays up for later jobs. One that the caller has initialised is used as it is.
     """
@@ -70,9 +77,10 @@ def connect(placement: Placement, actors: int) -> ActorResources:
         _ours = None
     if not ray.is_initialized():
         _ours = _open_connection(address)
-    if _ours is None or address:
-        return ActorResources(placement.worker_cpus or 1, placement.worker_gpus, same_machine=False)
-    return _share_of_this_machine(placement, actors)
+    has, same_machine = ray.cluster_resources(), bool(_ours and not address)
+    gpus, keeps = share_of_gpus(placement.worker_gpus, needs, int(has.get("GPU", 0)))
+    cpus = _cpus_each(placement, needs.actors, gpus) if same_machine else placement.worker_cpus or 1
+    return ActorResources(cpus, gpus, same_machine, hold(needs.drivers or 0) if keeps else None)
 
 
 def _open_connection(address: str | None) -> _Connection:
@@ -87,19 +95,19 @@ def _open_connection(address: str | None) -> _Connection:
     return _Connection(address, folder)
 
 
-def _share_of_this_machine(placement: Placement, actors: int) -> ActorResources:
+def _cpus_each(placement: Placement, actors: int, gpus: float) -> float:
+    """On this machine. It refuses what does not fit."""
     has = ray.cluster_resources()
     # Whole CPUs where there are enough, and otherwise hundredths of one.
     even_share = has["CPU"] // actors or int(100 * has["CPU"] / actors) / 100
     cpus = placement.worker_cpus or even_share
-    share = ActorResources(cpus, placement.worker_gpus, same_machine=True)
-    for name, each in (("CPU", share.cpus), ("GPU", share.gpus)):
+    for name, each in (("CPU", cpus), ("GPU", gpus)):
         if round(each * actors, 3) > has.get(name, 0):
             raise InputError(
                 f"{actors} processes with {each:g} {name}s each do not fit this machine's "
                 f"{has.get(name, 0):g}"
             )
-    return share
+    return cpus
 
 
 def _start_here() -> None:

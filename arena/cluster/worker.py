@@ -65,8 +65,8 @@ class Worker:
     def is_up(self) -> bool:
         return True
 
-    def open_pool(self, setup: PoolSetup) -> None:
-        """Begin an empty pool. An agent that the last pool had too is not built again."""
+    def open_pool(self, setup: PoolSetup) -> dict[str, str]:
+        """Begin an empty pool, and say where its models run. No agent is built a second time."""
         self._receiver.unpack(setup.files)
         wanted = {(spec.name, spec.kind): spec for spec in cloudpickle.loads(setup.pickled_specs)}
         self._built = {key: self._built.get(key) or spec.build() for key, spec in wanted.items()}
@@ -74,6 +74,7 @@ class Worker:
         for name, update in setup.updates.items():
             agents[name].update(ray.get(update))
         self._pool = LocalMatchPool(agents, setup.limits, self._round_log)
+        return {name: own.runs_on for name, own in agents.items() if hasattr(own, "runs_on")}
 
     def play_round(self, given: RoundInput, budget_spent: bool) -> tuple[RoundResult, PaidReplies]:
         self._round_log.paid = []

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -11,7 +12,7 @@ from ray.exceptions import ActorUnavailableError, OutOfMemoryError, RayActorErro
 from agents.registry import AgentSpec
 from arena.cluster.connection import SECONDS_TO_START, ActorResources, connect
 from arena.cluster.file_sync import FileBundle
-from arena.cluster.placement import Placement
+from arena.cluster.placement import GpuNeeds, Placement
 from arena.cluster.worker import PoolSetup, Worker
 from arena.engine.match_pool import MatchPool, PoolLost, RoundInput, RoundResult
 from arena.engine.referee import Limits
@@ -27,8 +28,8 @@ _log = logging.getLogger("arena")
 class WorkerPool:
     """The Ray actors that play one job's matches."""
 
-    def __init__(self, placement: Placement, games: Sequence[str], other_actors: int) -> None:
-        self._resources = connect(placement, placement.workers + other_actors)
+    def __init__(self, placement: Placement, games: Sequence[str], needs: GpuNeeds) -> None:
+        self._resources = connect(placement, needs)
         self._game_files = _files_of(games)
         self._bundle = FileBundle(self._resources.same_machine)
         self._workers = [_RemoteWorker(self._resources) for _ in range(placement.workers)]
@@ -43,8 +44,12 @@ class WorkerPool:
         updates: Mapping[str, Any],
         limits: Limits,
         reply_log: ReplyLog,
+        announce: Callable[[Mapping[str, str]], None],
     ) -> Sequence[MatchPool]:
-        """A match pool on each worker that is up. One that is not may join a later call."""
+        """A match pool on each worker that is up. One that is not may join a later call.
+
+        `announce` is given where the agents run, once they are built.
+        """
         self._workers = [
             _RemoteWorker(self._resources) if worker.lost else worker for worker in self._workers
         ]
@@ -52,12 +57,14 @@ class WorkerPool:
         agent_files = [file for spec in specs for file in spec.settings.files()]
         setup = PoolSetup(
             files=self._bundle.pack([*self._game_files, *agent_files]),
-            pickled_specs=cloudpickle.dumps(specs),
+            pickled_specs=cloudpickle.dumps(
+                [replace(spec, settings=spec.settings.for_another_process()) for spec in specs]
+            ),
             updates={name: ray.put(update) for name, update in updates.items()},
             limits=limits,
         )
         for worker in workers:
-            worker.open_pool(setup, reply_log)
+            worker.open_pool(setup, reply_log, announce)
         return workers
 
     def close(self) -> None:
@@ -65,6 +72,7 @@ class WorkerPool:
         ray.wait(closing, num_returns=len(closing), timeout=_SECONDS_TO_CLOSE)
         for worker in self._workers:
             worker.kill()
+        self._resources.release()
 
     def _running_workers(self) -> list["_RemoteWorker"]:
         """Waits until there is at least one."""
@@ -93,9 +101,9 @@ class _RemoteWorker:
         self.started = self.actor.is_up.remote()
         self.lost = False
 
-    def open_pool(self, setup: PoolSetup, reply_log: ReplyLog) -> None:
+    def open_pool(self, setup: PoolSetup, reply_log: ReplyLog, announce: Any) -> None:
         self._opened = self.actor.open_pool.remote(setup)
-        self._reply_log = reply_log
+        self._reply_log, self._announce = reply_log, announce
 
     def kill(self) -> None:
         self.lost = True
@@ -106,7 +114,8 @@ class _RemoteWorker:
 
         def wait() -> RoundResult:
             try:
-                _value_of(self._opened)  # Raises whatever went wrong in building the agents.
+                # This raises whatever went wrong in building the agents.
+                self._announce(_value_of(self._opened))
                 result, paid = _value_of(playing)
             except PoolLost:
                 if not self.lost:

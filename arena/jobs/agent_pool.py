@@ -1,11 +1,13 @@
 """The agents of one job, built where they play: in this process, or on Ray's workers."""
 
+import logging
 from collections.abc import Generator, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 from agents import Agent
 from agents.registry import AgentSpec
-from arena.cluster.placement import Placement
+from arena.cluster.placement import GpuNeeds, Placement
 from arena.engine.referee import Limits
 from arena.engine.requests import ReplyLog
 from arena.engine.runner import IN_FLIGHT, play_matches
@@ -15,17 +17,20 @@ from games import InputError
 if TYPE_CHECKING:
     from arena.cluster.worker_pool import WorkerPool
 
+_log = logging.getLogger("arena")
+
 
 class AgentPool:
     """A job's agents by name. Each is built once, and plays through any number of `play` calls."""
 
-    def __init__(self, placement: Placement, games: Sequence[str], other_actors: int = 0) -> None:
-        """`other_actors` is how many more of Ray's processes will want a share of this machine."""
+    def __init__(self, placement: Placement, games: Sequence[str]) -> None:
         self.placement = placement
+        self.needs = GpuNeeds(placement.workers if placement.uses_workers else 0)
+        """A job that has further actors, or a model of its own, says so before it plays."""
         self.agents: dict[str, Agent] = {}
         """Those in this process: every agent without workers, else async ones and panels."""
         self._games = games
-        self._other_actors = other_actors
+        self._announced: set[object] = set()
         self._built_from: dict[str, AgentSpec] = {}
         self._on_workers: dict[str, AgentSpec] = {}
         self._temporary: set[str] = set()
@@ -85,14 +90,25 @@ class AgentPool:
         """
         reply_log = reply_log or ReplyLog()
         if not self.placement.uses_workers:
+            here = self.agents.items()
+            self.announce({name: own.runs_on for name, own in here if hasattr(own, "runs_on")})
             return play_matches(fixtures, self.agents, limits, reply_log, in_flight)
         if self._workers is None:
             from arena.cluster.worker_pool import WorkerPool
 
-            self._workers = WorkerPool(self.placement, self._games, self._other_actors)
+            wanted = any(spec.settings.may_use_gpu for spec in self._on_workers.values())
+            needs = replace(self.needs, wanted=self.needs.wanted or wanted)
+            self._workers = WorkerPool(self.placement, self._games, needs)
         specs = list(self._on_workers.values())
-        pools = self._workers.open_pools(specs, updates or {}, limits, reply_log)
+        pools = self._workers.open_pools(specs, updates or {}, limits, reply_log, self.announce)
         return play_matches(fixtures, self.agents, limits, reply_log, in_flight, pools)
+
+    def announce(self, places: Mapping[str, str]) -> None:
+        """Say once where each model runs. Temporary ones that run alike count as one."""
+        for name, place in places.items():
+            if (key := place if name in self._temporary else (name, place)) not in self._announced:
+                self._announced |= {key, place}
+                _log.info("%s runs on %s.", name, place)
 
     def _drop_here(self, name: str) -> None:
         self.agents.pop(name, None)

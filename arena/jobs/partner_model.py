@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -26,6 +26,8 @@ class Sample(NamedTuple):
     seat: int
     texts: list[str]
     move: str
+    agent: str = ""
+    """Who made that move."""
 
 
 def read_partner_model(run: Run) -> PartnerModel:
@@ -58,14 +60,18 @@ def samples_in(match: Match) -> Iterator[Sample]:
             start = at - seat if rules and rules.is_simultaneous else at
             move = next((turn.move for turn in match.turns[start:] if turn.seat != seat), None)
             if move is not None:
-                yield Sample(match.seed, seat, texts[:count], move)
+                yield Sample(match.seed, seat, texts[:count], move, match.seats[1 - seat])
 
 
 def calibrated(predictor: Predictor, held_out: Sequence[Sample]) -> Predictor:
-    """With the highest threshold that is expected to keep the true move `COVERAGE` of the time."""
-    chances = sorted(predictor.probabilities(s.texts).get(s.move, 0.0) for s in held_out)
-    missed = math.floor((len(chances) + 1) * (1 - COVERAGE) + 1e-9)
-    return predictor.model_copy(update={"threshold": chances[missed - 1] if missed else 0.0})
+    """With the highest threshold at which each agent's true move is kept `COVERAGE` of the time."""
+    by_agent, thresholds = defaultdict(list), []
+    for sample in held_out:
+        by_agent[sample.agent].append(predictor.probabilities(sample.texts).get(sample.move, 0.0))
+    for chances in by_agent.values():
+        missed = math.floor((len(chances) + 1) * (1 - COVERAGE) + 1e-9)
+        thresholds.append(sorted(chances)[missed - 1] if missed else 0.0)
+    return predictor.model_copy(update={"threshold": min(thresholds)})
 
 
 def _fitted(game: str, samples: Sequence[Sample]) -> Predictor:

@@ -1,6 +1,7 @@
 """Reciprocity, strangers, hidden roles, and a model of the partner."""
 
 from dataclasses import replace
+from pathlib import Path
 from random import Random
 from statistics import fmean
 
@@ -89,14 +90,16 @@ class Partners:
 
 
 def partner_sets(run, seed, with_sets):
-    known, keys = f"known=py:{__file__}:Partners", {}
+    """The predictor learns from matches of a model that has no sets, against the known partners."""
+    keys = {"games": HUNT, "opponents": f"known=py:{__file__}:Partners", "estimator": "turn_gae"}
+    keys |= {"steps": 60, "turns_per_step": 1024, "anchor_weight": 0}
+    model = trained(run.parent.with_name("no set") / run.name, seed, **keys)
     if with_sets:
         past = run.with_name(f"past-{seed}")
-        field = {"known": Partners(), "again": Partners()}
-        arena.tournament(HUNT, field, past, deals=500, seed=100 + seed)
-        keys["experience"] = f"partners:{past}"
-    size = {"steps": 60, "turns_per_step": 1024, "estimator": "turn_gae", "anchor_weight": 0}
-    model = trained(run, seed, games=HUNT, opponents=known, **size, **keys)
+        arena.tournament(
+            HUNT, {"model": model, "known": Partners()}, past, deals=500, seed=9 + seed
+        )
+        model = trained(run, seed, experience=f"partners:{past}", **keys)
     matches = matches_of(HUNT, model, Partners(first=1000), 500)
     found = {"Return a round": mean_return(matches) / ROUNDS}
     if with_sets:
@@ -113,7 +116,8 @@ HANABI = {
     "games": "mini_hanabi", "steps": 120, "turns_per_step": 2048, "entropy_start": 0.2,
     "anchor_weight": 0, "visit_power": 1, "prior_turns": 0, "beta1": 0.9,
 }  # fmt: skip
-ROLES = {"steps": 40}
+# The prompt has the quests, but not each proposal and vote. Those would make it six times as long.
+ROLES = {"steps": 150, "prompt": str(Path(__file__).with_name("avalon.jinja")), "anchor_weight": 0}
 
 STUDIES = {
     "reciprocity": Study(

@@ -19,7 +19,7 @@ from torch import distributed
 
 from arena.cluster.connection import SECONDS_TO_START, connect
 from arena.cluster.file_sync import FileBundle, FileReceiver
-from arena.cluster.placement import Placement
+from arena.cluster.placement import GpuNeeds, Placement
 from games import Stopped
 from games.specs import load_object, python_file
 from selfplay.distributed.rendezvous import WithoutListener
@@ -47,15 +47,14 @@ class LearnerGroup(Learner):
         references: Collection[str],
         term_names: Sequence[str],
         placement: Placement,
+        needs: GpuNeeds,
     ) -> None:
         self._own_code = [name.removeprefix("py:") for name in term_names if name.startswith("py:")]
-        self._placement, self._ranks = placement, range(options.learners)
+        self._share, self._ranks = connect(placement, needs), range(options.learners)
         super().__init__(policy, options, references)
 
     def _set_up(self, references: Collection[str]) -> None:
-        policy, options, placement = self.policy, self.options, self._placement
-        workers = placement.workers if placement.uses_workers else 0
-        share = connect(placement, options.learners + workers)
+        policy, options, share = self.policy, self.options, self._share
         self._folder = TemporaryDirectory(prefix="arena-learners-")
         *self._inboxes, self._outbox = (_queue() for _ in range(options.learners + 1))
         copy = PolicyCopy.of(policy)
@@ -144,6 +143,7 @@ class LearnerGroup(Learner):
         for queue in (*self._inboxes, self._outbox):
             queue.shutdown(force=True)
         self._folder.cleanup()
+        self._share.release()
 
     def _send_weights(self) -> None:
         weights, count = self.policy.weights, len(self._ranks)

@@ -13,18 +13,29 @@ from pathlib import Path
 from typing import Any, cast
 from uuid import uuid4
 
+import torch
+
 from agents import Decision, Reply, ServerFault
 from agents.local.replying import ReplyingAgent
 from agents.local.settings import LocalModel
 from arena.engine.async_agents import wait_for
 from arena.records import digest
 from games import InputError, Stopped
-from selfplay.distributed.vllm_servers import AdapterServer, ModelServer, Probe, Server, Weights
+from selfplay.distributed.vllm_servers import (
+    OTHER_MODEL_GAP,
+    AdapterServer,
+    ModelServer,
+    Probe,
+    Server,
+    Weights,
+)
 from selfplay.learning.policy import Policy
+from selfplay.learning.references import WeightCopy
 
 _LONGEST_OUTAGE_SECONDS = 900.0
 _MOST_REQUESTS = 1000
 """To one server at once. The HTTP client opens no more connections."""
+_FIRST_NOISE, _MOST_NOISES = 2e-3, 24
 _FOLDER = "served.tmp"
 
 _log = logging.getLogger("selfplay")
@@ -119,11 +130,38 @@ class Publisher:
         try:
             for server in self._servers:
                 wait_for(server.tidy())
-            with self.present_weights() as agent:
-                for server in self._servers:
-                    wait_for(server.load(agent.weights[self._roles[0]]))
+            self._load_present_weights()
+            if self.takes_adapters:
+                self._check_adapters_act()
         except ServerFault as fault:
             raise InputError(f"rollout_url: {fault} Has the server finished starting?") from None
+
+    def _load_present_weights(self) -> None:
+        with self.present_weights() as agent:
+            for server in self._servers:
+                wait_for(server.load(agent.weights[self._roles[0]]))
+
+    @torch.no_grad()
+    def _check_adapters_act(self) -> None:
+        """A new adapter changes nothing, so a server that ignores it would pass. This one does."""
+        policy, role = self._policy, self._roles[0]
+        before, generator = Probe.of(policy, role), torch.Generator().manual_seed(0)
+        with WeightCopy(policy, policy.weights).applied():
+            for rounds in range(_MOST_NOISES):
+                for weight in policy.weights:
+                    noise = torch.randn(weight.shape, generator=generator).to(weight)
+                    weight.add_(noise, alpha=_FIRST_NOISE * 1.4**rounds)
+                policy.weights_changed()
+                if before.gap(Probe.of(policy, role).log_probabilities) > 2 * OTHER_MODEL_GAP:
+                    break
+            try:
+                self._load_present_weights()
+            except InputError as error:
+                raise InputError(
+                    "a server has this run's model, but does not apply all of an adapter to it, so "
+                    "it would never play what was learned. vLLM 0.32 ignores those of Qwen3.5; "
+                    f"try a newer one. With a test adapter, {error}"
+                ) from None
 
     def present_weights(self) -> closing[ServedAgent]:
         """The policy as it is now, which plays until it is closed."""

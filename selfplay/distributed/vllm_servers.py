@@ -23,7 +23,7 @@ from selfplay.learning.policy import Policy
 # It stops where no model is sure of the next token, which `Client.score` relies on.
 _QUESTION = "You hold a queen, and your opponent has just raised. What will you do, and why?"
 _ANSWER = "I would rather call than fold, since he bluffed twice before. It reminds me of the"
-_OTHER_MODEL_GAP = 0.25
+OTHER_MODEL_GAP = 0.25
 """Over this mean gap on a probe, the cause is other weights and not rounding."""
 _REST_SECONDS = 2.0
 
@@ -150,11 +150,11 @@ class Server(ABC):
     async def _check(self, model: str, probe: Probe, options: Mapping[str, Any]) -> None:
         url, settings = self.client.url, self._settings
         scores, after_temperature = await self.client.score(model, probe.tokens, options)
-        if not (gap := probe.gap(scores)) <= _OTHER_MODEL_GAP:  # Also NaN.
+        if not (gap := probe.gap(scores)) <= OTHER_MODEL_GAP:  # Also NaN.
             raise InputError(
                 f"the server at {url} does not give this run's probabilities: on a fixed text its "
                 f"log-probabilities are {gap:.2f} a token from the learner's, and the limit is "
-                f"{_OTHER_MODEL_GAP}. {await self._which_model()} If that is the same model, "
+                f"{OTHER_MODEL_GAP}. {await self._which_model()} If that is the same model, "
                 "serve it unquantised, or with --dtype float32."
             )
         if settings.temperature != 1 and not after_temperature:

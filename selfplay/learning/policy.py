@@ -104,6 +104,11 @@ class Policy:
         if self._invocation or options.prompt_cache_mb:
             self.model.use_prompt_cache(self._invocation, self.source.prompt_cache_mb)
 
+    @property
+    def runs_on(self) -> str:
+        with self.precision():
+            return self._agent.runs_on
+
     def act(self, decisions: Sequence[Decision]) -> list[Reply]:
         with self.precision():
             return self._agent.act(decisions)

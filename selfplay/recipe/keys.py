@@ -172,7 +172,7 @@ class Recipe(_BuiltInKeys):
                 )
         if self.text_weight and self.lora_rank and self.adapter == "answer":
             raise ValueError("an answer adapter reads no ordinary text, so text_weight must be 0")
-        if self.learners > 1 and self.worker_gpus % 1:
+        if self.learners > 1 and (self.worker_gpus or 0) % 1:
             raise ValueError("learners cannot share a GPU, so worker_gpus must be a whole number")
         if self.max_staleness and not (self.uses_workers or self.rollout_url):
             raise ValueError(

@@ -5,7 +5,7 @@ from weakref import WeakValueDictionary
 
 from agents.settings import AgentSettings
 from arena.records import digest
-from selfplay.learning.options import PolicyOptions
+from selfplay.learning.options import PolicyOptions, agent_settings
 from selfplay.learning.policy import Policy
 
 _built: WeakValueDictionary[str, Policy] = WeakValueDictionary()
@@ -20,8 +20,13 @@ class PolicyCopy(AgentSettings):
 
     @classmethod
     def of(cls, policy: Policy) -> Self:
-        options = policy.options.model_copy(update={"model": policy.source.model})
+        source = policy.source.for_another_process()
+        options = policy.options.model_copy(update={"model": source.model, "device": source.device})
         return cls(options=options, roles=policy.settings.roles, model_files=policy.source.files())
+
+    @property
+    def may_use_gpu(self) -> bool:
+        return agent_settings(self.options).may_use_gpu
 
     def files(self) -> list[str]:
         return self.model_files

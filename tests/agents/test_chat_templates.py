@@ -47,7 +47,7 @@ def reply_of(agent):
 
 
 def policy_of(model, **settings):
-    return Policy(PolicyOptions(model=str(model), device="cpu", **settings))
+    return Policy(PolicyOptions(model=str(model), **{"device": "cpu"} | settings))
 
 
 def warm_start_example(policy):

@@ -6,12 +6,19 @@ import pytest
 import torch
 from transformers import Qwen2Config, Qwen2ForCausalLM
 
-from agents.local.cpu_layers import prepack_weights, speed_up_layers
+from agents.local.cpu_layers import _HAS_FBGEMM, prepack_weights, speed_up_layers
 
 IDS = torch.tensor([[3, 9, 4, 7, 1], [2, 2, 8, 5, 6]])
 
 
-@pytest.fixture(params=["as stored", "prepacked", "prepacked, without AVX-512"])
+@pytest.fixture(
+    params=[
+        "as stored",
+        "prepacked",
+        "prepacked, without AVX-512",
+        "prepacked in 16 bits, without AVX-512",
+    ]
+)
 def networks(request, monkeypatch):
     """A plain network and a faster copy. Only their embeddings are trained."""
     monkeypatch.setattr("agents.local.cpu_layers._HAS_AVX512", "without" not in request.param)
@@ -21,6 +28,8 @@ def networks(request, monkeypatch):
     plain = Qwen2ForCausalLM(Qwen2Config(**sizes, **heads)).eval().requires_grad_(False)
     for weight in plain.parameters():
         weight.normal_(std=0.3)  # Its biases start at zero, which would hide a dropped one.
+        if "16 bits" in request.param:
+            weight.copy_(weight.bfloat16())
     plain.get_input_embeddings().requires_grad_()
     fast = copy.deepcopy(plain)
     speed_up_layers(fast)
@@ -28,6 +37,9 @@ def networks(request, monkeypatch):
         prepack_weights(fast)
     with torch.inference_mode():
         fast(IDS)
+    if _HAS_FBGEMM and "prepacked" in request.param:
+        is_halved = not isinstance(fast.lm_head.forward._prepacked, torch.Tensor)
+        assert is_halved == ("16 bits" in request.param)
     return plain, fast
 
 

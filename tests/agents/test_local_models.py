@@ -18,10 +18,7 @@ from arena.engine.referee import Limits
 from games.solvers import situations
 from tests.support import NAMED_MOVE_GAMES, cli, first_decision, save_tiny_model, self_play
 
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
+DEVICES = ["cpu", "cuda"]
 
 
 def plain_log_probabilities(network, choice):

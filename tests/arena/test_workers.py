@@ -11,7 +11,7 @@ import selfplay
 from agents.registry import parse_spec
 from arena.cluster.connection import connect
 from arena.cluster.file_sync import FileBundle, FileReceiver
-from arena.cluster.placement import Placement
+from arena.cluster.placement import GpuNeeds, Placement
 from tests import coachable_model
 from tests.mock_server import legal_move
 from tests.selfplay.test_evolution import SMALL
@@ -45,9 +45,10 @@ def test_one_worker_starts_no_ray_and_two_give_the_same_export(tmp_path):
         assert export(tmp_path / f"{name}-1") == export(tmp_path / f"{name}-2")
 
 
-def test_a_worker_without_gpus_sees_none(tmp_path):
+def test_a_worker_without_gpus_sees_none_and_says_where_it_runs(tmp_path, caplog):
+    caplog.set_level("INFO", "arena")
     (tmp_path / "bot.py").write_text(
-        "import os\nclass Bot:\n    def act(self, decisions):\n"
+        "import os\nclass Bot:\n    runs_on = 'an abacus'\n    def act(self, decisions):\n"
         "        seen = repr(os.environ.get('CUDA_VISIBLE_DEVICES'))\n"
         "        return [f'{seen} <answer>{d.legal_moves[0]}</answer>' for d in decisions]\n"
     )
@@ -55,6 +56,7 @@ def test_a_worker_without_gpus_sees_none(tmp_path):
     arena.tournament("kuhn_poker", field, tmp_path / "run", deals=2, workers=2)
     replies = [turn["reply"] for match in export(tmp_path / "run") for turn in match["turns"]]
     assert {reply.split()[0] for reply in replies} == {"''"}
+    assert caplog.messages == ["a runs on an abacus.", "b runs on an abacus."]
 
 
 def test_a_servers_limit_and_the_budget_hold_across_workers(server, tmp_path):
@@ -120,7 +122,7 @@ def test_a_checkpoint_and_its_base_need_no_shared_folder(tiny_model, tmp_path, m
     selfplay.train(KUHN, tmp_path / "mine/run", model=str(base), **QUICK)
     spec = parse_spec(f"hf:{tmp_path}/mine/run,device=cpu")
     expected = agents.make(f"hf:{tmp_path}/mine/run,device=cpu").act([first_decision("kuhn_poker")])
-    connect(Placement(), actors=1)
+    connect(Placement(), GpuNeeds(actors=1))
     bundle = FileBundle(same_machine=False).pack(spec.settings.files())
     shutil.rmtree(tmp_path / "mine")
     receiver = FileReceiver()

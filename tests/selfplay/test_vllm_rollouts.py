@@ -221,8 +221,9 @@ def test_a_temperature_needs_processed_log_probabilities(train, vllm):
 
 def test_a_server_that_ignores_adapters_is_caught(train, vllm):
     vllm.applies_adapters = False
-    with pytest.raises(InputError, match="does not give this run's probabilities"):
+    with pytest.raises(InputError, match="does not apply all of an adapter"):
         train()
+    assert not vllm.replies
 
 
 @pytest.mark.parametrize(
