@@ -28,7 +28,7 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	for name in model_speed reply_speed tournament_scaling game_speed api_throughput \
-		leaderboard_speed viewer_speed busy_machine small_model_speed; do \
+		leaderboard_speed import_speed viewer_speed busy_machine small_model_speed; do \
 		$(BIN)/python -m benchmarks.$$name || exit; done
 
 gpu-check: .venv/installed-dev

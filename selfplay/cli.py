@@ -24,7 +24,14 @@ Assignments = Annotated[
     list[str] | None, typer.Option("--set", help="key=value; replaces a key of the recipe.")
 ]
 
-_REPORTED = ("exploitability", "worst ", "evaluation return/", "legal ", "text loss ratio")
+_REPORTED = (
+    "exploitability",
+    "worst ",
+    "evaluation return/",
+    "legal ",
+    "text loss ratio",
+    "accuracy/",
+)
 
 
 def train(
@@ -40,6 +47,9 @@ def train(
         str | None, typer.Option(help="Such as 0,1,2: a run for each, in seed-N under --out.")
     ] = None,
     assignments: Assignments = None,
+    sweep: Annotated[
+        list[str] | None, typer.Option(help="key=a,b,c: runs for each value; repeat for a grid.")
+    ] = None,
     track: Annotated[
         list[str] | None, typer.Option(help="wandb or mlflow: send it the metrics; repeatable.")
     ] = None,
@@ -63,7 +73,7 @@ def train(
     from selfplay.recipe.files import load_recipe, parse_overrides
     from selfplay.recipe.keys import Recipe
     from selfplay.recipe.stored import stored_recipe
-    from selfplay.seeds import check_holds_no_seeds, run_with_settings, seed_folders
+    from selfplay.seeds import arm_folders, check_holds_no_seeds, run_with_settings, seed_folders
 
     overrides = parse_overrides(assignments or []) | {
         k: v for k, v in given.items() if k in Recipe.model_fields
@@ -77,25 +87,51 @@ def train(
     def recipe_for(run: Path, keys: dict[str, Any]) -> Recipe:
         if recipe is not None:
             return load_recipe(recipe, keys, run)
-        source = run if seeds is None else run_with_settings(run)
+        source = run if run == folder else run_with_settings(run)
         return stored_recipe(source, keys, trust_all or trust or ())
 
-    if seeds is None:
+    if seeds is None and not sweep:
         check_holds_no_seeds(folder)
         _train_one(recipe_for(folder, overrides), folder, track or [])
         return
-    if "seed" in overrides:
+    if seeds is not None and "seed" in overrides:
         raise InputError("give either one seed or --seeds, not both")
-    planned = {  # All are checked before the first one trains.
-        run: recipe_for(run, overrides | {"seed": number})
-        for number, run in seed_folders(seeds, folder).items()
+    arms = {
+        arm: parse_overrides(own)
+        for arm, own in arm_folders(sweep or [], overrides, folder).items()
     }
-    for run, settings in planned.items():
-        say(f"Seed {settings.seed}", "bold")
-        _train_one(settings, run, track or [])
+    seeds = str(overrides.get("seed", 0)) if seeds is None else seeds
+    planned = {  # All are checked before the first one trains.
+        run: recipe_for(run, overrides | keys | {"seed": number})
+        for arm, keys in arms.items()
+        for number, run in seed_folders(seeds, arm).items()
+    }
+    # Seed by seed, so that a study which is stopped has treated its arms alike.
+    order = list(seed_folders(seeds, folder))
+    for run in sorted(planned, key=lambda run: order.index(planned[run].seed)):
+        say(f"Seed {planned[run].seed}" + f", {run.parent.name}" * bool(sweep), "bold")
+        _train_one(planned[run], run, track or [])
         gc.collect()  # So that this seed's model has left the GPU when the next is loaded.
-    _print_cross_play(list(planned), folder / f"cross-play-{settings.steps}")
+    for arm in arms:
+        runs = [run for run in planned if run.parent == arm]
+        _print_cross_play(runs, arm / f"cross-play-{planned[runs[0]].steps}")
+    _print_contrasts(list(planned))
     say(f"`arena report {folder} --out FOLDER` draws the seeds' mean and range.")
+
+
+def _print_contrasts(runs: list[Path]) -> None:
+    from arena import open_run
+    from arena.reports.arms import RESULTS, contrast_table, contrasts
+    from arena.reports.run_groups import group_runs
+    from arena.reports.terminal import print_tables
+
+    settings, metrics = {}, {}
+    for folder in runs:
+        with open_run(folder) as run:
+            settings[str(folder)], metrics[str(folder)] = run.settings(), run.metrics()
+    names = sorted({name for own in metrics.values() for name in own if name.startswith(RESULTS)})
+    if rows := contrasts(group_runs(settings), metrics, names):
+        print_tables([contrast_table(rows)])
 
 
 def _print_cross_play(runs: list[Path], out: Path) -> None:
@@ -191,41 +227,41 @@ def merge(
 
 
 def transfer(
-    checkpoint: Checkpoint,
+    checkpoints: Annotated[
+        list[Path], typer.Argument(help="Runs, checkpoints or folders of runs.")
+    ],
     games: Annotated[list[str] | None, typer.Option("--game", help="Repeat for more.")] = None,
     questions: Annotated[list[Path] | None, typer.Option(help="A .jsonl or .csv file.")] = None,
+    out: flags.Out = None,
     base: Annotated[str | None, typer.Option(help="The model that it was trained from.")] = None,
-    opponent: Annotated[str, typer.Option(help="Whom both play.")] = "random",
+    opponent: Annotated[str, typer.Option(help="Whom all play.")] = "random",
     deals: Annotated[int, typer.Option(help="For each game.")] = 100,
     limit: Annotated[int | None, typer.Option(help="Use only a file's first questions.")] = None,
     answer_tokens: Annotated[int, typer.Option(help="The most for one question.")] = 512,
+    samples: Annotated[int, typer.Option(help="The k of pass@k: replies drawn a question.")] = 0,
     seed: Annotated[int, typer.Option(help="Decides the deals.")] = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Compare a checkpoint with its base model on other games and on questions.
+    """Compare checkpoints with their base model on other games and on questions.
 
-    Example: selfplay transfer runs/kuhn --game leduc_poker --questions maths.jsonl
+    Example: selfplay transfer runs/kuhn --game leduc_poker --questions maths.jsonl --out runs/study
     """
     import selfplay
-    from arena.reports.boards import TextTable
+    from arena.reports.progress import Meter
     from arena.reports.terminal import print_tables
+    from arena.reports.transfer import difference_tables
 
-    found = selfplay.transfer(
-        checkpoint, games=games or (), questions=questions or (), base=base, opponent=opponent,
-        deals=deals, limit=limit, answer_tokens=answer_tokens, seed=seed,
-    )  # fmt: skip
+    with Meter("models") as meter:
+        found = selfplay.transfer(
+            checkpoints, games=games or (), questions=questions or (), base=base, opponent=opponent,
+            deals=deals, limit=limit, answer_tokens=answer_tokens, seed=seed, samples=samples,
+            out=out, progress=lambda done, models, _: meter.show(done, models, ""),
+        )  # fmt: skip
+    rows = list(map(asdict, found))
     if as_json:
-        print(json.dumps([asdict(difference) for difference in found], indent=2))
-        return
-    rows = []
-    for each in found:
-        bounds = " [{:+z.3f}, {:+z.3f}]".format(*each.interval) if each.interval else " (too few)"
-        scores = f"{each.base:z.3f}", f"{each.trained:z.3f}"
-        rows.append(
-            [each.task, str(each.pairs), *scores, f"{each.trained - each.base:+z.3f}{bounds}"]
-        )
-    header = ["Task", "Pairs", "Base", "Trained", "Difference [95%]"]
-    print_tables([TextTable("Mean return, or share of right answers", header, rows)])
+        print(json.dumps(rows, indent=2))
+    else:
+        print_tables(difference_tables(rows))
 
 
 def curate(

@@ -1,13 +1,13 @@
 """Compares two models, or two prompts, on the same deals or questions."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 from arena.standings.results import Played, whole_deals
 from games import Stopped
-from ratings.resampling import Tally
+from ratings.seeds import pooled_interval
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,15 +29,14 @@ def returns_by_deal(matches: Iterable[Played], agent: str) -> dict[int, float]:
     return {deal: fmean(returns) for deal, returns in by_deal.items()}
 
 
-def paired(
-    task: str, base: Mapping[int, float], trained: Mapping[int, float], width: float
+def pooled(
+    task: str, seeds: Sequence[tuple[Mapping[int, float], Mapping[int, float]]], width: float
 ) -> Difference:
-    """`width` is that of the range which the scores lie in."""
-    shared = [key for key in base if key in trained]
+    """From each seed's scores before and after. They lie in a range of this `width`."""
+    shared = [key for key in seeds[0][0] if all(key in own for pair in seeds for own in pair)]
     if not shared:
         raise Stopped(f"every deal of {task} was void for one of the two that are compared")
-    tally: Tally[str] = Tally()
-    for key in shared:
-        tally.add(key, task, trained[key] - base[key])
-    before, after = (fmean(scores[key] for key in shared) for scores in (base, trained))
-    return Difference(task, len(shared), before, after, tally.means((-width, width))[task].interval)
+    gains = [{key: trained[key] - base[key] for key in shared} for base, trained in seeds]
+    before, after = (fmean(pair[side][key] for pair in seeds for key in shared) for side in (0, 1))
+    interval = pooled_interval(gains, (-width, width))
+    return Difference(task, len(shared), before, after, interval)

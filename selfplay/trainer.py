@@ -18,6 +18,7 @@ from games import InputError, Stopped
 from selfplay.credit.advantages import AdvantageOptions, assign_credit
 from selfplay.evaluation.checkpoint_matches import Evaluation
 from selfplay.evaluation.metrics import MetricLog
+from selfplay.evaluation.questions import check_answers_questions
 from selfplay.learning import checkpoints, random_model, warm_start
 from selfplay.learning.learner import Learner
 from selfplay.learning.model_card import model_card
@@ -136,6 +137,9 @@ class Trainer:
         identity = digest(without_secrets(recipe.changed_settings()))
         self.evaluation = Evaluation(recipe.options(EvaluationOptions), identity)
         run_setup.check_policy(recipe.options(PolicyOptions), self.evaluation.games)
+        if recipe.questions:
+            is_fitted = recipe.whitens or recipe.adapter == "answer"
+            check_answers_questions("this model", is_fitted, recipe.adapter_per_role)
         agents = [*self.evaluation.baselines, *self.deals.opponents]
         self.other_agents = run_setup.distinct_agents(agents)
         self.teacher = teacher_for(self.loss.terms, recipe.mode, self.games)

@@ -27,7 +27,7 @@ _FORMER_RECIPES: dict[str, tuple[str, dict[str, Any]]] = {
 _RELEASED: dict[str, Any] = {
     "seed": 0, "steps": 50, "checkpoint_every": 10, "keep_checkpoints": None, "publish": "last",
     "average_power": 1, "baselines": ["random"], "evaluation_deals": 200, "held_out": [],
-    "stored_matches": 8, "unseen_wordings": 0,
+    "stored_matches": 8, "unseen_wordings": 0, "questions": [], "answer_tokens": 512,
 
     "model": "HuggingFaceTB/SmolLM2-135M-Instruct", "mode": "choose", "system": None,
     "template_args": {}, "temperature": 1.0, "top_p": 1.0, "top_k": None, "max_tokens": 256,

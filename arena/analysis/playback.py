@@ -1,7 +1,7 @@
 """Replays a stored match on its board. Nothing that only a run names is loaded or opened."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -84,6 +84,25 @@ def play_back(match: Match, named: bool = False) -> Playback | None:
     except IllegalMove:
         return None
     return Playback(rules, match, tuple(steps))
+
+
+def with_observations(match: Match, named: bool = False) -> Match | None:
+    """A match whose turns have only their prompts, with the game's own texts and legal moves."""
+    if (rules := named_rules(match.game) if named else trusted_rules(match.game)) is None:
+        return None
+    turns = []
+    try:
+        state = _first_position(rules, match)
+        for turn in match.turns:
+            if rules.to_move(state) != turn.seat:
+                return None
+            text, legal = rules.render(rules.view(state, turn.seat)), tuple(rules.moves(state))
+            turns.append(replace(turn, observation=text, legal_moves=legal))
+            if turn.move is not None or turn.message is not None:
+                _play(rules, state, turn.move or SILENCE, turn.message or "")
+    except IllegalMove:
+        return None
+    return replace(match, turns=tuple(turns))
 
 
 def _first_position(rules: Game[Any], match: Match) -> Any:

@@ -1,6 +1,6 @@
 """The `arena` command. Each command imports what it needs, so that `--help` answers at once."""
 
-from arena.cli import measuring, playing, reading, tournament
+from arena.cli import measuring, playing, reading, sharing, tournament
 from arena.cli.common import make_app
 
 app = make_app(
@@ -15,7 +15,9 @@ app = make_app(
         "analyse": reading.analyse,
         "replay": reading.replay,
         "export": reading.export,
+        "import": sharing.import_matches,
         "report": reading.report,
+        "publish": sharing.publish,
         "exploitability": measuring.exploitability,
         "population": measuring.population,
         "diagnose": measuring.diagnose,

@@ -115,5 +115,7 @@ def check(
     problems = arena.check_game(game, matches=matches)
     for name, problem in problems.items():
         say(f"FAIL {name}: {problem}" if problem else f"ok   {name}", "red" if problem else "")
+    for name, reason in problems.skipped.items():
+        say(f"skip {name}: {reason}", "yellow")
     if any(problems.values()):
         raise typer.Exit(INCOMPLETE)

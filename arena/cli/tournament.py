@@ -14,6 +14,7 @@ def tournament(
     file: Annotated[Path | None, typer.Argument(help="A TOML file; flags override it.")] = None,
     games: Annotated[list[str] | None, flag("A game; repeat for more.", "--game")] = None,
     agents: Annotated[list[str] | None, flag("An agent; repeat for more.", "--agent")] = None,
+    suite: Annotated[str | None, flag("Play a standard suite, such as core-1.")] = None,
     out: flags.Out = None,
     deals: Annotated[int | None, flag("Deals a table, each from every seat (100).")] = None,
     seed: flags.Seed = None,
@@ -42,7 +43,7 @@ def tournament(
     """
     given = flags.given(locals())
     from arena.cli.showing import print_forecast, progress_bar
-    from arena.reports.boards import text_tables
+    from arena.reports.boards import suite_tables, text_tables
     from arena.reports.terminal import print_tables, say
     from arena.standings import leaderboard
     from arena.tournaments.forecast import forecast, repeat_warnings
@@ -64,7 +65,7 @@ def tournament(
         fail("give a folder for the run with --out", BAD_INPUT)
     with progress_bar() as progress:
         standing = play_plan(plan, folder, progress)
-    print_tables(text_tables(leaderboard(folder)))
+    print_tables((suite_tables if plan.suite else text_tables)(leaderboard(folder)))
     for game, ranking in standing.rankings.items():
         still_open = "; ".join(" and ".join(pair) for pair in standing.open_pairs[game])
         verdict = f"not settled, with {still_open} still open" if still_open else "settled"

@@ -13,6 +13,7 @@ from agents.usage import checked_usage
 from games import GameInfo
 from games.rules import text_problem
 
+CUT_OFF = "Your reply was cut off at the length limit. Be briefer."
 _ONLY_REASONING = (
     "Your reply had reasoning but no content. If the answer was in it, the server's reasoning "
     "parser does not fit the model."
@@ -60,7 +61,7 @@ def _as_reply(answer: object, decision: Decision) -> Reply:
 
 def judge(reply: Reply, decision: Decision) -> Verdict:
     if reply.cut_off:
-        return Verdict(problem="Your reply was cut off at the length limit. Be briefer.")
+        return Verdict(problem=CUT_OFF)
     if not decision.talk and reply.move in decision.legal_moves:  # Nearly every turn of training.
         return Verdict(reply.move)
     text = without_thinking(reply.text or "", reply.prompt)

@@ -205,7 +205,7 @@ class Referee:
         if verdict.problem:
             return verdict, None
         try:
-            self._env.step(action_for(self._info, verdict.move, verdict.message))
+            self.env.step(action_for(self._info, verdict.move, verdict.message))
         except Exception as error:
             if isinstance(error, games.IllegalMove) and self._decision.free_text:
                 reason = str(error)[:_LONGEST_REASON] or "The game refused your answer."
@@ -221,7 +221,7 @@ class Referee:
 
     def _begin(self) -> None:
         """Deal, note each seat's role and side, and play the fixture's prefix."""
-        env = self._env = games.make(self.fixture.game)
+        env = self.env = games.make(self.fixture.game)
         env.reset(seed=self.fixture.seed)
         self._seats = {agent: seat for seat, agent in enumerate(env.possible_agents)}
         self._copy_state = None
@@ -237,12 +237,12 @@ class Referee:
             play_prefix(self.fixture, self._step_in_prefix, partial(reseed, env))
 
     def _step_in_prefix(self, move: str, message: str) -> None:
-        self._env.step(prefix_action(self._info, move, message))
+        self.env.step(prefix_action(self._info, move, message))
         self._finish_step()
 
     def _finish_step(self) -> None:
         """Pay the rewards of the step that the game has just taken, and move on."""
-        rewards = self._env.rewards
+        rewards = self.env.rewards
         if any(rewards.values()):
             self._pay([float(rewards.get(agent, 0)) for agent in self._seats])
         self._advance()
@@ -258,7 +258,7 @@ class Referee:
 
     def _advance(self) -> None:
         """Move on to the next seat that has to decide."""
-        env = self._env
+        env = self.env
         while env.agents:
             agent = env.agent_selection
             if not (env.terminations[agent] or env.truncations[agent]):

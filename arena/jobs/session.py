@@ -48,6 +48,11 @@ class Session:
         if any(agent.settings.reply_limit for agent in agents):
             run.set_room_aside()
 
+    def budget_for(self, agent: AgentSpec) -> None:
+        """From now on, only what this agent has spent counts toward the budget."""
+        limits = self._conditions.max_cost, self._conditions.max_tokens
+        self._journal = Journal(self.run, [agent], *limits, only=agent.name)
+
     def play(
         self,
         fixtures: Iterable[Fixture],

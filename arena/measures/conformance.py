@@ -22,6 +22,7 @@ from agents.baselines.simple import choices, random_refusal
 from arena.engine.referee import action_for, prefix_action, remove_finished_seat, reseed
 from arena.engine.runner import play_in_order
 from arena.jobs import schedule
+from arena.measures.leaks import CannotTell, Leak, check_secrets
 from arena.records import Match, play_prefix
 from games import GameInfo
 from games.registry import needs_text
@@ -29,6 +30,7 @@ from games.rules import TEXT_LIMIT
 
 _POSITIONS_A_MATCH, _MOVES_A_POSITION = 6, 60
 _TOLERANCE = 1e-6
+_NO_LEAK = "no seat is shown another's secret"
 _NONSENSE = ("?", "[0 0 0] \u00e9\n{", "x" * TEXT_LIMIT)
 _GLOBAL_STATES: dict[str, Callable[[], object]] = {
     "random": random.getstate,
@@ -64,8 +66,14 @@ def _first_choice(info: dict[str, Any]) -> str | None:
     return next(iter([*info["moves"], *examples]), None)
 
 
-def check_game(game: str, *, matches: int = 10) -> dict[str, str | None]:
-    """Each check's name, with what went wrong or None."""
+class Checks(dict[str, str | None]):
+    """The checks that ran. `skipped` has the others, each with the reason."""
+
+    skipped: dict[str, str]
+
+
+def check_game(game: str, *, matches: int = 10) -> Checks:
+    """Each check's name, with what went wrong or None. Its `skipped` has those that did not run."""
     info = games.info(game)
     if reason := random_refusal(info):
         raise games.InputError(f"{info.spec} cannot be checked on random matches: {reason}")
@@ -86,10 +94,20 @@ def check_game(game: str, *, matches: int = 10) -> dict[str, str | None]:
         "the global generators are not used": lambda: list(map(_spares_generators, whole)),
         "returns fit the game's kind": lambda: list(map(partial(_returns_fit, info), whole)),
     }
-    if any(turn.free_text for match in played for turn in match.turns):
-        checks["a refused text changes nothing"] = lambda: list(map(_refusals_are_clean, whole))
-        checks["needs_text is declared"] = lambda: list(map(_declares_text, played))
-    return {name: _problem(check) for name, check in checks.items()}
+    of_text: dict[str, Callable[[], object]] = {
+        "a refused text changes nothing": lambda: list(map(_refusals_are_clean, whole)),
+        "needs_text is declared": lambda: list(map(_declares_text, played)),
+    }
+    takes_text = any(turn.free_text for match in played for turn in match.turns)
+    found = Checks()
+    found.skipped = {} if takes_text else dict.fromkeys(of_text, "no turn took free text")
+    checks |= of_text if takes_text else {}
+    for name, check in (checks | {_NO_LEAK: partial(check_secrets, info)}).items():
+        try:
+            found[name] = _problem(check)
+        except CannotTell as reason:
+            found.skipped[name] = str(reason)
+    return found
 
 
 def replay(
@@ -133,8 +151,10 @@ def _problem(check: Callable[[], object]) -> str | None:
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
             check()
-    except _Failure as failure:
+    except (_Failure, Leak) as failure:
         return str(failure)
+    except CannotTell:
+        raise
     except Exception as error:
         return f"{type(error).__name__}: {error}"
     return None

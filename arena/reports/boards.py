@@ -4,9 +4,10 @@ import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TextIO
+from typing import Any, TextIO, get_args
 
 from arena.safe_text import markdown_text, spreadsheet_cell
+from games.rules import Kind
 
 Row = dict[str, Any]
 Column = tuple[str, Callable[[Row], str]]
@@ -97,7 +98,16 @@ _OVERALL: list[Column] = [
     ("Conservative", _number("conservative", ".1f")),
     ("Nash over games", _number("nash", ".2f")),
 ]
+_SUITE: list[Column] = [
+    ("Agent", lambda row: row["agent"] + " (shipped)" * row.get("shipped", False)),
+    ("Score [95%]", _number("score", ".1f")),
+    *((kind.capitalize(), _number(kind, ".0f")) for kind in get_args(Kind)),
+    ("Forfeits", _number("forfeit_rate", ".1%")),
+    ("Tokens", _number("tokens", ",")),
+    ("Cost", _cost),
+]
 MEANINGS = {
+    "Score [95%]": "From 0, the worst return in every game, to 100. Each kind weighs alike.",
     "Rank": "The ranks that remain possible, however void matches would have ended. 1 is best.",
     "Matches": "Rated matches: those of the deals that were finished from every seat.",
     "Mean return [95%]": "The game's own payoff a match, with its 95% interval.",
@@ -129,7 +139,17 @@ def role_name(game: str, role: str) -> str:
     return f"player {int(numbered[1]) + 1}" if numbered else role
 
 
+def suite_tables(board: dict[str, Any]) -> Iterator[TextTable]:
+    for name, rows in board.get("suites", {}).items():
+        notes = [f"{row['agent']} has no score yet: {row['missing']:,} matches have no result."
+                 for row in rows if row["missing"]]  # fmt: skip
+        if any(row.get("shipped") for row in rows):
+            notes.append("A shipped score comes with the suite, and was not played in this run.")
+        yield _table(f"Suite {name}, ordered by score", _SUITE, rows, notes)
+
+
 def text_tables(board: dict[str, Any]) -> Iterator[TextTable]:
+    yield from suite_tables(board)
     for game, rows in board["games"].items():
         details = board["details"][game]
         yield ranking_table(game, rows, details)
@@ -165,7 +185,7 @@ def conduct_tables(game: str, rows: list[Row]) -> Iterator[TextTable]:
 def overall_tables(board: dict[str, Any]) -> Iterator[TextTable]:
     if board["overall"]:
         title, covered = "Overall, each competitive game with equal weight", board["overall_games"]
-        notes = [f"It covers {'; '.join(covered)}."]
+        notes = [f"It is ordered by Elo, and covers {'; '.join(covered)}."]
         if others := [game for game in board["games"] if game not in covered]:
             notes.append(f"It leaves out what ranks no opponents: {'; '.join(others)}.")
         if any(row["games"] < len(covered) for row in board["overall"]):
@@ -193,8 +213,8 @@ def write_markdown(board: dict[str, Any], out: TextIO) -> None:
 
 def write_csv(board: dict[str, Any], out: TextIO) -> None:
     """One line for each game and agent. An interval takes two columns."""
-    lines = []
-    for game, rows in [*board["games"].items(), ("overall", board["overall"])]:
+    lines, suites = [], board.get("suites", {}).items()
+    for game, rows in [*board["games"].items(), ("overall", board["overall"]), *suites]:
         for row in rows:
             line: Row = {"game": game}
             for key, value in row.items():

@@ -45,14 +45,17 @@ def as_data(match: Match) -> dict[str, Any]:
         "reason": match.reason,
         "turns": [_turn_data(turn) for turn in match.turns],
     }
-    if match.branching:
+    if match.prefix or match.branching:
         data["prefix"] = match.prefix
+    if match.branching:
         data["branching"] = asdict(match.branching)
     return data
 
 
-def write_jsonl(matches: Iterable[Match], out: TextIO) -> None:
-    out.writelines(json.dumps(as_data(match)) + "\n" for match in matches)
+def write_jsonl(matches: Iterable[Match], out: TextIO, paired: bool = True) -> None:
+    """Matches that are not `paired` say so, since ratings would look for their other seatings."""
+    more = {} if paired else {"paired": False}
+    out.writelines(json.dumps(as_data(match) | more) + "\n" for match in matches)
 
 
 def write_csv(matches: Iterable[Match], out: TextIO) -> None:
@@ -102,7 +105,6 @@ def write_pgn(matches: Iterable[Match], out: TextIO) -> None:
 
 
 FORMATS: dict[str, Callable[[Iterable[Match], TextIO], None]] = {
-    "jsonl": write_jsonl,
     "csv": write_csv,
     "pgn": write_pgn,
 }

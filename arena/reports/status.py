@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from arena.reports.diagnosis import ARTEFACT as DIAGNOSIS
-from arena.standings.completion import Status, tournament_status
+from arena.reports.transfer import ARTEFACT as TRANSFER
+from arena.reports.transfer import answers
+from arena.standings.completion import Status, import_status, tournament_status
 from arena.store import Run
 from arena.store.totals import table_counts
 
@@ -25,6 +27,8 @@ def status(run: Run) -> Status:
     match settings.get("command"):
         case "tournament":
             return tournament_status(run)
+        case "import":
+            return import_status(run)
         case "train":
             done = max((max(curve) for curve in run.metrics().values()), default=0)
             # The last act of training is to publish its last checkpoint.
@@ -37,6 +41,10 @@ def status(run: Run) -> Status:
             return Status(done, settings.get("generations"), "generations", bool(compared))
     counts = table_counts(run)
     ended, void = sum(each.ended for each in counts), sum(each.void for each in counts)
+    if settings.get("command") == "transfer":
+        done = ended + sum(len(own.rows) for own in answers(run))
+        is_whole = bool(run.artefacts(TRANSFER)) and done >= settings["planned"]
+        return Status(done, settings["planned"], "matches and questions", is_whole, void=void)
     complete = _diagnosed(run, settings) if settings.get("command") == "diagnose" else None
     return Status(ended, None, "matches", complete, void=void)
 

@@ -7,6 +7,7 @@ from typing import Any
 from arena.standings.game_board import GameBoard
 from arena.standings.overall import overall_notes, overall_rows
 from arena.standings.pooling import pool
+from arena.standings.suite_scores import suite_scores
 from arena.store import open_run
 from arena.store.totals import spending
 
@@ -33,7 +34,7 @@ def leaderboard(*runs: str | Path, same: Iterable[str] = ()) -> dict[str, Any]:
         "overall": overall,
         "overall_games": list(contested) if overall else [],
         "notes": notes,
-    }
+    } | ({"suites": scores} if (scores := suite_scores(runs)) else {})
 
 
 def _mark_free(runs: Iterable[str | Path], rows: list[dict[str, Any]]) -> None:

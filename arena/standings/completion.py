@@ -1,15 +1,17 @@
 """How much of its plan a run has done."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from arena.jobs import schedule
 from arena.store import Run
+from arena.store.selection import Selection
 from arena.store.totals import table_counts
 from games import GameInfo
 
 PLAN = "plan"
-"""The artefact with a tournament's `tables` by game, and `complete` if an adaptive one settled."""
+"""The artefact with a tournament's plan. docs/run-format.md has its keys."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,26 +49,53 @@ class Status:
 
 
 def tournament_status(run: Run) -> Status:
-    """The latest command's plan. For a run that stored none, all its agents in all its games."""
-    settings = run.settings()
-    plan, games, names = run.artefacts(PLAN).get(0), run.games(), list(run.agents())
-    by_game = (
-        plan["tables"]
-        if plan
-        else {spec: _tables(game, names, settings["schedule"]) for spec, game in games.items()}
-    )
-    tables = {(game, tuple(table)) for game, own in by_game.items() for table in own}
-    planned = settings["deals"] * sum(schedule.rotations(table) for _, table in tables)
-    counts = [
-        each
-        for each in table_counts(run, settings["deals"])
-        if not plan or (each.game, each.table) in tables
-    ]
-    done, void = sum(each.ended for each in counts), sum(each.void for each in counts)
-    if settings["schedule"] != "adaptive" or done >= planned:
-        return Status(done, planned, "matches", done >= planned, void=void)
+    """What all its commands have planned. If it stored no plan, all its agents in all its games."""
+    settings, plan = run.settings(), run.artefacts(PLAN).get(0)
+    counts = {(each.game, each.table): each for each in table_counts(run)}
+    wanted = {
+        place: deals * schedule.rotations(place[1]) for place, deals in _planned_deals(run).items()
+    }
+    done, void = (sum(getattr(each, key) for each in counts.values()) for key in ("ended", "void"))
+    left = sum(max(0, n - (counts[at].ended if at in counts else 0)) for at, n in wanted.items())
+    if settings["schedule"] != "adaptive" or not left:
+        return Status(done, done + left, "matches", not left, void=void)
     settled = plan.get("complete", False) if plan else None
-    return Status(done, planned, "matches", settled, at_most=True, void=void)
+    return Status(done, done + left, "matches", settled, at_most=True, void=void)
+
+
+def import_status(run: Run) -> Status:
+    """Its void matches count as done, since they cannot be played again."""
+    done, planned = run.count(Selection()), run.settings()["planned"]
+    return Status(done, planned, "matches", done >= planned)
+
+
+def earlier_tables(run: Run, now: Mapping[str, object]) -> list[tuple[str, schedule.Table, int]]:
+    """The tables and deals that stay in the plan when a command for the games `now` follows.
+
+    An agent that never finished a match is given up by leaving it out, and a race ends by itself.
+    """
+    if run.settings().get("schedule", "adaptive") == "adaptive":
+        return []
+    begun = {(each.game, each.table) for each in table_counts(run) if each.ended}
+    players = {name for _, table in begun for name in table}
+    return [
+        (game, table, deals)
+        for (game, table), deals in _planned_deals(run).items()
+        if (game, table) in begun or (game not in now and players.issuperset(table))
+    ]
+
+
+def _planned_deals(run: Run) -> dict[tuple[str, schedule.Table], int]:
+    settings, plan = run.settings(), run.artefacts(PLAN).get(0, {})
+    by_game = plan.get("tables") or {
+        spec: _tables(game, list(run.agents()), settings["schedule"])
+        for spec, game in run.games().items()
+    }
+    return {(game, tuple(table)): deals for game, table, deals in plan.get("earlier", ())} | {
+        (game, tuple(table)): plan.get("deals", {}).get(game, settings["deals"])
+        for game, tables in by_game.items()
+        for table in tables
+    }
 
 
 def _tables(game: GameInfo, names: list[str], kind: str) -> list[schedule.Table]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from agents.panels.settings import MOST_PLACES, member_name
 from arena.jobs.schedule import TABLE_STREAMS
-from arena.standings.completion import tournament_status
+from arena.standings.completion import import_status, tournament_status
 from arena.standings.copies import without_copies
 from arena.standings.game_names import shown_name
 from arena.standings.results import TableDeal, open_deals, table_deal, whole_deals
@@ -19,6 +19,8 @@ from arena.store.served_models import Served, change_notes, served_models
 from arena.store.taught import taught_note
 from games import GameInfo, InputError
 from ratings import Result
+
+_STATUSES = {"tournament": tournament_status, "import": import_status}
 
 
 @dataclass(slots=True)
@@ -88,7 +90,8 @@ def pool(
                     by_game[match.game].append(match)
             games, agents, settings = run.games(), run.agents(), run.settings()
             is_tournament = settings.get("command") == "tournament"
-            if is_tournament and (status := tournament_status(run)).has_unplayed:
+            status_of = _STATUSES.get(settings.get("command", ""))
+            if status_of and (status := status_of(run)).has_unplayed:
                 notes.append(status.unfinished_note(folder))
             if taught := taught_note(run):
                 notes.append(f"{folder}: {taught}")
@@ -97,7 +100,13 @@ def pool(
         if settings.get("command") == "diagnose":
             notes.append(f"{folder} is a diagnosis, whose matches are never rated.")
             continue
-        if is_tournament and len(agents) > 2 and not settings.get(TABLE_STREAMS):
+        if not (paired := settings.get("paired", True)):
+            notes.append(
+                "Imported results were not played from every seat, so any advantage of moving "
+                "first counts for whoever had it."
+            )
+        shares_streams = not (settings.get(TABLE_STREAMS) or settings.get("suite"))
+        if is_tournament and len(agents) > 2 and shares_streams:
             notes.append(
                 f"{folder} was begun by an earlier release, whose tables share their samples, "
                 "so equal agents may seem to differ. A new run does not have this fault."
@@ -126,12 +135,12 @@ def pool(
                     "this list, and count once."
                 )
             played.stored += own
-            played.rated += without_copies(whole_deals(matches), played.rated)
+            played.rated += without_copies(whole_deals(matches, paired), played.rated)
             run_seed = settings["seed"] if is_tournament else None
-            played.open_by_run.append(open_deals(matches, run_seed))
+            played.open_by_run.append(open_deals(matches, run_seed, paired))
     for agent, models in served.items():
         notes += change_notes(agent, models)
-    return pooled, notes
+    return pooled, list(dict.fromkeys(notes))
 
 
 def _relabelled(answerer: str, renamed: dict[str, str]) -> str:

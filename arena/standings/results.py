@@ -15,27 +15,31 @@ TableDeal = tuple[int, int, Table]
 """A deal's number and seed, and a table that plays it."""
 
 
-def whole_deals(matches: Iterable[Played]) -> list[Played]:
+def whole_deals(matches: Iterable[Played], paired: bool = True) -> list[Played]:
     """The matches of those deals that a table has finished from every seat.
 
     With a void or unplayed seating, a deal's luck would not cancel. The matches must be in
-    schedule order.
+    schedule order. If they are not `paired`, as most imported ones, each is a deal of its own.
     """
     kept: list[Played] = []
     for (*_, table), group in groupby(matches, lambda m: (m.game, m.deal, m.seed, m.table)):
         seatings = list(group)
-        complete = len({match.rotation for match in seatings}) == rotations(table)
+        complete = not paired or len({match.rotation for match in seatings}) == rotations(table)
         if complete and all(match.outcome != "void" for match in seatings):
             kept += seatings
     return kept
 
 
-def open_deals(matches: Sequence[Summary], run_seed: int | None) -> dict[TableDeal, list[Result]]:
+def open_deals(
+    matches: Sequence[Summary], run_seed: int | None, paired: bool = True
+) -> dict[TableDeal, list[Result]]:
     """Every seating of the deals of one game that a table has not finished from every seat.
 
     A void or unplayed seating has no returns. A tournament, whose `run_seed` is given, plays its
     deals in order, so a gap before a table's latest deal is one whose matches took too long.
     """
+    if not paired:
+        return {table_deal(m): to_results([m]) for m in matches if m.outcome == "void"}
     whole = {table_deal(match) for match in whole_deals(matches)}
     begun: dict[TableDeal, dict[int, Summary]] = defaultdict(dict)
     for match in matches:

@@ -1,7 +1,9 @@
 """Records as the rows and JSON that the store keeps. The JSON is ASCII, so any text fits."""
 
 import json
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from agents import Attempt, Reply, Usage
@@ -79,6 +81,27 @@ def branching_from(data: dict[str, Any] | None) -> Branching | None:
     redraws = tuple((int(length), int(rollout)) for length, rollout in data["redraws"])
     messages = tuple(map(str, data["messages"]))
     return Branching(messages, redraws, data.get("parent"), data.get("turn"))
+
+
+def stored_result(match: Match) -> tuple[Any, ...]:
+    """The columns of `matches` from `outcome` on, and then the compressed transcript."""
+    if match.turns or match.prefix or match.branching:
+        return _encoded(match)
+    ending = match.outcome, match.returns, match.roles, match.sides
+    return _bare_result(*ending, match.offender, match.fault, match.reason)
+
+
+@lru_cache(maxsize=1024)
+def _bare_result(*ending: Any) -> tuple[Any, ...]:
+    """An imported table has a million matches without turns, and few ways to end."""
+    keys = ("outcome", "returns", "roles", "sides", "offender", "fault", "reason")
+    return _encoded(Match("", 0, 0, ending[2], turns=(), **dict(zip(keys, ending, strict=True))))
+
+
+def _encoded(match: Match) -> tuple[Any, ...]:
+    by_seat = map(to_json, (match.returns, match.roles, match.sides, efforts(match)))
+    packed = zlib.compress(transcript(match).encode(), 3)
+    return match.outcome, match.fault, match.offender, *by_seat, line_of_play(match), packed
 
 
 def transcript(match: Match) -> str:

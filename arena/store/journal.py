@@ -14,7 +14,7 @@ from arena.store.writer import RunWriter
 class Journal(ReplyLog):
     """The reply log of a stored run, which also keeps its budget.
 
-    Its totals cover the whole run, void and unfinished matches included.
+    Its totals cover the whole run, or `only` one agent, void and unfinished matches included.
     """
 
     def __init__(
@@ -23,12 +23,13 @@ class Journal(ReplyLog):
         agents: Sequence[AgentSpec],
         max_cost: float | None,
         max_tokens: int | None,
+        only: str | None = None,
     ) -> None:
         self._run = run
         self._models = ModelWatch(run)
         self._max_cost, self._max_tokens = max_cost, max_tokens
         totals = "SELECT TOTAL(cost), TOTAL(input_tokens + output_tokens) FROM replies"
-        ((cost, tokens),) = run.read(totals)
+        ((cost, tokens),) = run.read(f"{totals} WHERE IFNULL(agent = ?, 1)", only)
         # Replies from before an agent had prices count at the prices that it has now.
         unpriced = "SELECT TOTAL(input_tokens), TOTAL(output_tokens) FROM replies"
         for agent in agents:

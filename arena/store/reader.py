@@ -181,6 +181,11 @@ class Run:
         with decoding():
             return {int(at): json.loads(v) for at, v in sorted(self._rows(query, [name, step]))}
 
+    def artefact_names(self, prefix: str) -> list[str]:
+        """In the order in which they were first stored."""
+        query = "SELECT name FROM artefacts WHERE instr(name, ?) = 1 GROUP BY 1 ORDER BY min(rowid)"
+        return [name for (name,) in self._rows(query, [prefix])]
+
     def artefact_steps(self, name: str) -> list[int]:
         query = "SELECT step FROM artefacts WHERE name = ? ORDER BY step"
         with decoding():

@@ -49,6 +49,11 @@ def without_secrets(value: Any, keep: Container[str] = ()) -> Any:
     return _spec(value) if _SPEC.match(value) else _text(value)
 
 
+def without_keys(text: str) -> str:
+    """Prose without what is surely a credential. A game's "secret: 7" stays."""
+    return _text(text, only=HIDDEN)
+
+
 def lacks_a_secret(value: Any) -> bool:
     """Whether a secret has been taken out of some JSON data, which is then not fit to use."""
     return _MARK.search(json.dumps(value)) is not None
@@ -105,14 +110,14 @@ def _spec(spec: str) -> str:
     return ",".join([head, *pairs])
 
 
-def _text(text: str) -> str:
+def _text(text: str, only: str | None = None) -> str:
     """Any other text, such as a URL, a connection string, JSON or an error's message."""
     text, kept, done = _LOGIN.sub(HIDDEN, text), [], 0
     for assignment in _ASSIGNMENT.finditer(text):
         if assignment.start() < done or not (value := _VALUE.match(text, assignment.end())):
             continue
         quote = value[0][0] if value[0][0] in "\"'" else ""
-        if mark := _mark(assignment[1], value[0].strip(quote)):
+        if (mark := _mark(assignment[1], value[0].strip(quote))) and only in (None, mark):
             kept += [text[done : value.start()], quote, mark, quote]
             done = value.end()
     return "".join([*kept, text[done:]])

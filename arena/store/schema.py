@@ -8,6 +8,8 @@ from games import InputError
 
 DATABASE = "run.db"
 FORMAT_VERSION = 2
+STOP = "stop"
+"""The artefact with the message with which the latest command stopped short."""
 _LOG_HEADER, _FRAME_HEADER = 32, 24
 """Sizes in bytes in SQLite's write-ahead log."""
 

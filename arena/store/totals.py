@@ -15,12 +15,12 @@ class TableCount(NamedTuple):
     void: int
 
 
-def table_counts(run: Run, below_deal: int | None = None) -> list[TableCount]:
-    """The stored matches of each game and table: all, or those of the first deals."""
+def table_counts(run: Run) -> list[TableCount]:
+    """The stored matches of each game and table."""
     query = """
         SELECT game, lineup, SUM(outcome != 'void'), SUM(outcome = 'void') FROM matches
-        WHERE IFNULL(deal < ?, 1) GROUP BY game, lineup"""
-    rows = list(run._rows(query, [below_deal]))
+        GROUP BY game, lineup"""
+    rows = list(run._rows(query))
     games, names = list(run.games()), list(run.agents())
     return [TableCount(games[game], table_from(table, names), *n) for game, table, *n in rows]
 

@@ -5,10 +5,9 @@ import logging
 import os
 import sqlite3
 import threading
-import zlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +25,7 @@ from arena.store.redaction import credential_in, without_secrets
 from arena.store.schema import (
     DATABASE,
     FORMAT_VERSION,
+    STOP,
     TABLES,
     check_whole,
     damaged,
@@ -94,10 +94,21 @@ class RunWriter(Run):
             self._folder_lock.release()
             raise InputError(f"cannot write a run to {folder}: {error}") from error
         super().__init__(folder, database)
+        self._has_written = False
         self._is_outdated = 0 < version < FORMAT_VERSION
         self._last_replies: dict[str, dict[object, str]] = {}
         """For each match in play, the JSON of each speaker's latest journalled reply."""
         self._number_entries()
+
+    def __exit__(self, *failure: object) -> None:
+        if self._has_written and isinstance(error := failure[1], Stopped | InputError):
+            with suppress(Stopped, sqlite3.Error):  # The disk may be what is full.
+                self.note_stop(str(error))
+        self.close()
+
+    def note_stop(self, message: str) -> None:
+        """Keep what the user was told, until the next command writes."""
+        self.add_artefact(STOP, 0, without_secrets(message))
 
     def close(self) -> None:
         with self.thread_lock:
@@ -125,7 +136,10 @@ class RunWriter(Run):
                     migrate(self._database)
                     self._is_outdated = False
                 with self._database:
+                    if not self._has_written:
+                        self._database.execute("DELETE FROM artefacts WHERE name = ?", [STOP])
                     change(self._database)
+                self._has_written = True
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode & 0xFF not in _WRITE_FAILURES:
                     raise
@@ -219,8 +233,9 @@ class RunWriter(Run):
         for match in matches:
             # A given position favours one seat, and is no fair deal.
             match_id, counts = match.id, rated and not (match.prefix or match.branching)
-            rows.append((match_id, *self._place(match), step, counts, *self._result(match)))
-            transcripts.append((match_id, zlib.compress(encoding.transcript(match).encode(), 3)))
+            *result, transcript = encoding.stored_result(match)
+            rows.append((match_id, *self._place(match), step, counts, match.seed, *result))
+            transcripts.append((match_id, transcript))
             if match.outcome != "void":
                 settled.append((match_id,))
 
@@ -248,6 +263,22 @@ class RunWriter(Run):
             self.write(lambda db: db.execute("INSERT INTO replies VALUES (?,?,?,?,?,?,?)", row))
             if reply.prompt or reply.messages:
                 latest[speaker] = text
+
+    def add_spending(self, matches: Iterable[Match]) -> None:
+        """Journal what was paid for matches that were played elsewhere."""
+        rows = [
+            (m.id, f"imported {turn} {number}", m.seats[made.seat], *astuple(usage)[:3])
+            for m in matches
+            for turn, made in enumerate(m.turns)
+            for number, attempt in enumerate(made.attempts)
+            if (usage := attempt.reply.usage)
+        ]
+
+        def change(database: sqlite3.Connection) -> None:
+            database.executemany("DELETE FROM replies WHERE match = ?", {row[:1] for row in rows})
+            database.executemany("INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?, NULL)", rows)
+
+        self.write(change)
 
     def add_metrics(self, step: int, values: Mapping[str, float]) -> None:
         rows = [(name, step, value) for name, value in values.items()]
@@ -286,8 +317,3 @@ class RunWriter(Run):
     def _place(self, match: Match) -> tuple[object, ...]:
         lineup = encoding.lineup(match.table, self._agent_positions)
         return self._game_positions[match.game], match.deal, lineup, match.rotation, match.rollout
-
-    def _result(self, match: Match) -> tuple[object, ...]:
-        by_seat = (match.returns, match.roles, match.sides, encoding.efforts(match))
-        ending = (match.outcome, match.fault, match.offender)
-        return match.seed, *ending, *map(to_json, by_seat), encoding.line_of_play(match)

@@ -6,6 +6,8 @@ from typing import Any
 
 from agents.registry import AgentSpec
 from arena.jobs.conditions import FIXED_CONDITIONS
+from arena.jobs.schedule import TABLE_STREAMS
+from arena.standings.suite_scores import SUITE
 from arena.store import RunWriter
 from arena.store.addresses import differing_keys
 from arena.store.redaction import without_secrets
@@ -18,7 +20,7 @@ def check_continues(run: RunWriter, plan: Plan) -> None:
     run.check_command("tournament")
     if run.agents_with_records():
         run.check_same_settings(
-            plan.settings.model_dump(include=set(FIXED_CONDITIONS)),
+            plan.settings.model_dump(include={*FIXED_CONDITIONS, "suite"}),
             Settings.defaults() | run.settings(),
         )
     for game in plan.games:
@@ -26,9 +28,11 @@ def check_continues(run: RunWriter, plan: Plan) -> None:
     check_same_agents(run, plan.agents, plan.settings.retry_void)
 
 
-def check_same_agents(run: RunWriter, entrants: Iterable[AgentSpec], retry_void: bool) -> None:
-    """Refuse an agent that differs from the one that has played under its name."""
-    agents, busy = run.agents(), run.agents_with_records()
+def check_same_agents(
+    run: RunWriter, entrants: Iterable[AgentSpec], retry_void: bool, used: Iterable[str] = ()
+) -> None:
+    """Refuse an agent that differs from the one that has played, or been `used`, under its name."""
+    agents, busy = run.agents(), run.agents_with_records().union(used)
     # An agent that never answered may be corrected, and --retry-void follows a mended file.
     mendable = {"source"} if retry_void else set()
     for entrant in entrants:
@@ -50,6 +54,9 @@ def enter_plan(run: RunWriter, plan: Plan) -> Plan:
         run.add_agent(entrant.name, entrant.identity())
     settings = plan.settings.model_dump(include=KEPT_SETTINGS)
     store_entrants(run, plan)
+    if plan.suite:  # A table's own samples would depend on who entered before.
+        settings[TABLE_STREAMS] = False
+        run.add_artefact(SUITE, 0, plan.suite.model_dump(mode="json"))
     run.save_settings({"command": "tournament", "games": list(run.games()), **settings})
     return plan.in_order_of(list(run.agents()))
 

@@ -103,14 +103,15 @@ def done_matches(run: Run | None, conditions: Conditions) -> Iterator[Summary]:
 
 
 def tables_left(plan: Plan, run: Run | None) -> list[TableCount]:
-    deals = plan.settings.deals
     done = Counter(
         (match.game, match.seats)
         for match in done_matches(run, plan.settings)
-        if match.deal < deals and match.id == _id_from_the_start(match)
+        if match.game in plan.tables
+        and match.deal < plan.deals(match.game)
+        and match.id == _id_from_the_start(match)
     )
     return [
-        (game, table, sum(deals - done[game, seats] for seats in _seatings(table)))
+        (game, table, sum(plan.deals(game) - done[game, seats] for seats in _seatings(table)))
         for game, tables in plan.tables.items()
         for table in tables
     ]
@@ -161,7 +162,10 @@ def _is_settled(plan: Plan, run: Run) -> bool:
     """Whether this very adaptive schedule has come to its end, short of its most deals."""
     planned = {"tables": json.loads(json.dumps(plan.tables)), "complete": True}
     rules = plan.settings.model_dump(include={"schedule", "deals", "tolerance"})
-    return run.artefacts(PLAN).get(0) == planned and rules.items() <= run.settings().items()
+    return (
+        planned.items() <= run.artefacts(PLAN).get(0, {}).items()
+        and rules.items() <= run.settings().items()
+    )
 
 
 def spending_on(

@@ -15,6 +15,7 @@ from arena.jobs.entrants import Entrants, WrittenAgent, by_name, enter_all
 from arena.records import Fixture
 from arena.toml_file import read_toml, toml_text
 from arena.tournaments.misplaced_keys import check_placement
+from arena.tournaments.suite import Suite, load_suite
 from games import GameInfo, InputError
 from games.errors import unknown
 from games.specs import validate
@@ -29,6 +30,7 @@ class Settings(Conditions):
     deals: int = Field(100, ge=1, le=MOST_MATCHES)
     schedule: Literal["round-robin", "field", "adaptive"] = "round-robin"
     tolerance: float = Field(25, gt=0, le=1000)
+    suite: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,16 +43,22 @@ class Plan:
     tables: dict[str, list[schedule.Table]]
     written: dict[str, WrittenAgent] = field(default_factory=dict)
     """The agents that were given as text, by name."""
+    suite: Suite | None = None
+
+    def deals(self, game: str) -> int:
+        return self.suite.games[game].deals if self.suite else self.settings.deals
 
     def match_count(self, game: str) -> int:
         """A game's number of matches. For an adaptive schedule, the most that it may play."""
-        return self.settings.deals * sum(map(schedule.rotations, self.tables[game]))
+        return self.deals(game) * sum(map(schedule.rotations, self.tables[game]))
 
     def in_order_of(self, entered: list[str]) -> "Plan":
         """The same plan, with its tables turned to follow the order in which agents `entered`.
 
         A seating then belongs to the same table, whatever the schedule or the agents' listing.
         """
+        if self.suite:
+            return self
 
         def turned(table: schedule.Table) -> schedule.Table:
             turns = (table[n:] + table[:n] for n in range(len(table)))
@@ -67,7 +75,13 @@ class Plan:
         """The matches, deal by deal across the games, so that a spent budget served all alike."""
         for deal in deals:
             for game, tables in self.tables.items():
-                yield from schedule.fixtures(game, tables, [deal], self.settings.seed)
+                if deal < self.deals(game):
+                    yield from schedule.fixtures(game, tables, [deal], self.settings.seed)
+
+    def of(self, agent: str) -> "Plan":
+        """The part of the plan in which this agent plays."""
+        tables = {game: [t for t in own if agent in t] for game, own in self.tables.items()}
+        return replace(self, tables=tables)
 
 
 def make_plan(game_specs: str | list[str], agents: Entrants, options: Mapping[str, Any]) -> Plan:
@@ -75,6 +89,10 @@ def make_plan(game_specs: str | list[str], agents: Entrants, options: Mapping[st
     specs = [game_specs] if isinstance(game_specs, str) else game_specs
     infos = list({info.spec: info for info in map(games.info, specs)}.values())
     given = by_name(agents)
+    suite = load_suite(settings.suite) if settings.suite else None
+    if suite:
+        settings = settings.model_copy(update=suite.fixed(infos, options))
+        infos, given = suite.infos(), {n: a for n, a in given.items() if n not in suite.anchors}
     entrants = enter_all(given)
     if not infos or not entrants:
         raise InputError(f"a tournament needs at least one {'agent' if infos else 'game'}")
@@ -85,13 +103,17 @@ def make_plan(game_specs: str | list[str], agents: Entrants, options: Mapping[st
             entrant.check(game)
         settings.check(entrant)
     names = [entrant.name for entrant in entrants]
-    tables = {game.spec: _tables(game, names, settings) for game in infos}
+    if suite:
+        suite.check(entrants)
+        tables, entrants = suite.tables(names), [*entrants, *enter_all(suite.anchors)]
+    else:
+        tables = {game.spec: _tables(game, names, settings) for game in infos}
     written = {
         name: WrittenAgent(spec=agent) if isinstance(agent, str) else agent
         for name, agent in given.items()
         if isinstance(agent, str | WrittenAgent)
     }
-    plan = Plan(infos, entrants, settings, tables, written)
+    plan = Plan(infos, entrants, settings, tables, written, suite)
     if sum(map(plan.match_count, plan.tables)) > MOST_MATCHES:
         raise InputError(f"a tournament takes at most {MOST_MATCHES:,} matches")
     return plan

@@ -9,11 +9,12 @@ from arena.jobs.agent_pool import AgentPool
 from arena.jobs.session import Session
 from arena.jobs.standing import Progress, Standing
 from arena.records import Fixture
-from arena.standings.completion import PLAN
+from arena.standings.completion import PLAN, earlier_tables
 from arena.standings.results import to_results
 from arena.store import Run, RunWriter
 from arena.tournaments.continuation import check_continues, enter_plan
 from arena.tournaments.plan import Plan
+from arena.tournaments.suite import Suite
 from games import GameInfo
 from ratings import Race
 from ratings.results import duels
@@ -22,20 +23,36 @@ from ratings.results import duels
 def play_plan(plan: Plan, out: str | Path, progress: Progress | None = None) -> Standing:
     with RunWriter(out) as run, AgentPool(plan.settings, list(plan.tables)) as agent_pool:
         check_continues(run, plan)
-        agent_pool.add(plan.agents)
+        if not plan.suite:
+            agent_pool.add(plan.agents)
+        earlier = earlier_tables(run, plan.tables)
         plan = enter_plan(run, plan)
-        run.add_artefact(PLAN, 0, {"tables": plan.tables})
+        stored = {"tables": plan.tables, "deals": {g: plan.deals(g) for g in plan.tables}}
+        run.add_artefact(PLAN, 0, stored := stored | {"earlier": earlier})
         planned = sum(map(plan.match_count, plan.tables))
         session = Session(run, agent_pool, plan.agents, plan.settings, planned, progress)
-        if plan.settings.schedule == "adaptive":
+        if plan.suite:
+            _play_suite(session, plan, plan.suite)
+        elif plan.settings.schedule == "adaptive":
             _race(session, plan)
-            run.add_artefact(
-                PLAN, 0, {"tables": plan.tables, "complete": session.standing.complete}
-            )
+            run.add_artefact(PLAN, 0, stored | {"complete": session.standing.complete})
         else:
             deals, begun = range(plan.settings.deals), run.deals_begun()
             session.play(plan.fixtures(deals[:begun]), new=plan.fixtures(deals[begun:]))
+        if not session.standing.complete:
+            run.note_stop(session.standing.shortfall())
         return session.standing
+
+
+def _play_suite(session: Session, plan: Plan, suite: Suite) -> None:
+    """One agent after another, so that none shares a batch, a budget or the memory."""
+    session.agent_pool.add(agent for agent in plan.agents if agent.name in suite.anchors)
+    for agent in plan.agents:
+        if agent.name not in suite.anchors:
+            session.agent_pool.set_temporary([])
+            session.agent_pool.set_temporary([agent])
+            session.budget_for(agent)
+            session.play(plan.of(agent.name).fixtures(range(max(map(plan.deals, plan.tables)))))
 
 
 def _race(session: Session, plan: Plan) -> None:

@@ -32,7 +32,8 @@ class _Entrants(Options):
 
 
 def store_entrants(run: RunWriter, plan: Plan) -> None:
-    agents = [agent.name for agent in plan.agents]
+    anchors = plan.suite.anchors if plan.suite else ()
+    agents = [agent.name for agent in plan.agents if agent.name not in anchors]
     written = {name: w for name, w in plan.written.items() if not w.holds_a_secret()}
     entrants = _Entrants(games=[g.spec for g in plan.games], agents=agents, written=written)
     run.add_artefact(_ARTEFACT, 0, entrants.model_dump(mode="json"))
@@ -47,7 +48,7 @@ def plan_for(
 ) -> Plan:
     """The plan of a command. One without games or without agents adds to the run in `out`."""
     given_games, given = [games] if isinstance(games, str) else list(games), by_name(agents)
-    if (given_games and given) or out is None or not holds_a_run(out):
+    if (given and (given_games or options.get("suite"))) or out is None or not holds_a_run(out):
         return make_plan(given_games, given, options)
     with open_run_of("tournament", out) as run:
         run_settings = run.settings()

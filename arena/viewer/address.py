@@ -1,6 +1,7 @@
 """Reads and writes the page's URL, which holds the run and all that a page is to show."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from typing import Any
 from urllib.parse import urlencode
 
@@ -9,15 +10,21 @@ import streamlit as st
 from arena.viewer.markup import Content, Node, el, label, short_labels
 
 _BOX_WIDTH, _BOX_CHARACTERS = 235, 22
+_run: ContextVar[str | None] = ContextVar("run", default=None)
 
 
 class BadLink(Exception):
     """The error for an address that names something that is not there."""
 
 
+def lead_to(run: str | None) -> None:
+    """Name the run within which the links of the page that is being drawn stay."""
+    _run.set(run)
+
+
 def href(page: str, /, **query: Any) -> str:
     """The address of a page of the run that is being shown. None leaves a value out."""
-    values = {"run": st.session_state["run shown"], **query}
+    values = {"run": _run.get(), **query}
     given = {key: value for key, value in values.items() if value is not None}
     return f"./{page}?{urlencode(given, doseq=True)}"
 

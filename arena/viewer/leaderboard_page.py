@@ -5,7 +5,14 @@ from typing import Any
 
 import streamlit as st
 
-from arena.reports.boards import Row, conduct_tables, overall_tables, ranking_table, role_name
+from arena.reports.boards import (
+    Row,
+    conduct_tables,
+    overall_tables,
+    ranking_table,
+    role_name,
+    suite_tables,
+)
 from arena.standings import leaderboard
 from arena.store import Run
 from arena.viewer import address, live, spending
@@ -28,26 +35,33 @@ def show(run: Run) -> None:
     several = len(board["games"]) > 1
     game = address.choice("Game", "game", board["games"], required=not several, unset="All games")
     if game is not None:
-        _show_game(game, board["games"][game], board["details"][game])
+        rows, details = board["games"][game], board["details"][game]
+        if not rows:
+            st.info("No match is rated yet.")
+        draw("leaderboard", of_game(game, rows, details))
+        if rows:
+            order = details["ordered_by"]
+            spending.show_against_rating(rows, order, _MEASURES[order])
     elif several:
-        overall = (plain(found.title, found) for found in overall_tables(board))
-        draw("overall", overall, _by_game(board))
+        draw("overall", across_games(board))
     else:
         st.info("No match is rated yet.")
     whole_run = game is None or not several
     draw("notes", spending.totals(run) if whole_run else None, notes(board["notes"]))
 
 
-def _show_game(game: str, rows: list[Row], details: dict[str, Any]) -> None:
+def across_games(board: dict[str, Any]) -> Content:
+    tables = (plain(t.title, t) for t in (*suite_tables(board), *overall_tables(board)))
+    return [tables, _by_game(board)] if len(board["games"]) > 1 else None
+
+
+def of_game(game: str, rows: list[Row], details: dict[str, Any]) -> Content:
     conduct = conduct_tables(game, [*rows, *details["unrated"]])
     failures = [plain("Failures and spend", found) for found in conduct]
     if not rows:
-        st.info("No match is rated yet.")
-        draw("leaderboard", notes(details["notes"]), failures)
-        return
+        return [notes(details["notes"]), failures]
     matrices = el(".pair", _pairings(game, rows, details), _roles(game, rows, details))
-    draw("leaderboard", _ranking(game, rows, details), matrices, failures)
-    spending.show_against_rating(rows, details["ordered_by"], _MEASURES[details["ordered_by"]])
+    return [_ranking(game, rows, details), matrices, failures]
 
 
 def _by_game(board: dict[str, Any]) -> Node:

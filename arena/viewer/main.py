@@ -22,8 +22,9 @@ from arena.viewer import (
     run_list,
     run_page,
     training_page,
+    transfer_page,
 )
-from arena.viewer.address import BadLink
+from arena.viewer.address import BadLink, lead_to
 from arena.viewer.markup import label, name_games
 from arena.viewer.parts import notes, tell_apart, text_block
 from arena.viewer.surface import draw
@@ -46,6 +47,7 @@ def main() -> None:
     root = Path(sys.argv[1] if len(sys.argv) > 1 else "runs").expanduser()
     runs = run_list.listed(root)
     st.session_state["run shown"] = run_list.shown(runs)
+    lead_to(st.session_state["run shown"])
     of_run = partial(_of_run, root, runs)
     shows: list[tuple[str, str, str, Callable[[], None]]] = [
         ("Leaderboard", "", "leaderboard", of_run(leaderboard_page.show)),
@@ -54,6 +56,7 @@ def main() -> None:
         ("Why it lost", "losses", "troubleshoot", of_run(losses_page.show)),
         ("Diagnosis", "diagnosis", "stethoscope", of_run(diagnosis_page.show)),
         ("Training", "training", "show_chart", of_run(partial(training_page.show, runs=runs))),
+        ("Transfer", "transfer", "swap_horiz", of_run(transfer_page.show)),
         ("Settings", "settings", "tune", of_run(run_page.show)),
         ("Play", "play", "casino", partial(play_page.show, runs)),
     ]

@@ -54,11 +54,10 @@ def show(run: Run) -> None:
         remarks.append(_RESULT_OF_AGENT if selection.agent else _RESULT_OF_ANY)
     matches = run.select(selection, (page - 1) * _A_PAGE, _A_PAGE)
     stepped = any(match.step is not None for match in matches)
-    header = ["Match", "Game", "Deal", *["Step"] * stepped, "Seats and returns", "Turns", "Outcome"]
     draw(
         "matches",
         el("p.muted", " ".join(remarks)),
-        table(header, (_cells(match, stepped) for match in matches)),
+        table(header(stepped), (cells(m, stepped, starts_later(m)) for m in matches)),
     )
     if pages > 1:
         st.number_input(
@@ -71,13 +70,17 @@ def show(run: Run) -> None:
         )
 
 
-def _cells(match: Summary, stepped: bool) -> Iterator[Content]:
+def header(stepped: bool) -> list[str]:
+    return ["Match", "Game", "Deal", *["Step"] * stepped, "Seats and returns", "Turns", "Outcome"]
+
+
+def cells(match: Summary, stepped: bool, is_later: bool) -> Iterator[Content]:
     yield address.link("replay", match.id[:8], look=".id", match=match.id)
     yield from (label(match.game), str(match.deal))
     if stepped:
         yield "" if match.step is None else str(match.step)
     yield lineup(match.seats, match.returns)
-    later = el("small.muted.below", "from a later position") if starts_later(match) else None
+    later = el("small.muted.below", "from a later position") if is_later else None
     yield [str(sum(effort.turns for effort in match.efforts)), later]
     culprit = None if match.offender is None else [" by ", seat_badge(match.offender)]
     retried = sum(effort.retried_turns for effort in match.efforts)

@@ -21,12 +21,20 @@ from games import InputError
 
 
 @dataclass(frozen=True, slots=True)
-class _MatchAnalysis:
+class Analysis:
     """A match's playback and move prices, worked out once. Prices are added as they are found."""
 
     playback: Playback | None
     pricer: Pricer | None
     prices: dict[int, Price | None] = field(default_factory=dict)
+
+    def known_at(self, place: Place) -> dict[int, Price | None]:
+        """The prices that this view may show."""
+        return {
+            at: price
+            for at, price in self.prices.copy().items()
+            if not place.has_secrets or place.match.turns[at].seat == place.viewer
+        }
 
 
 def show(run: Run) -> None:
@@ -46,29 +54,27 @@ def show(run: Run) -> None:
         st.rerun()
 
 
-def _frame(run: Run, place: Place, step: int | None, analysis: _MatchAnalysis) -> Content:
-    match, at, viewer = place.match, place.at, place.viewer
-    prices = {
-        n: price
-        for n, price in analysis.prices.copy().items()
-        if not place.has_secrets or match.turns[n].seat == viewer
-    }
+def _frame(run: Run, place: Place, step: int | None, analysis: Analysis) -> Content:
     controls: Content = el("p.notice", "This match has no moves.")
-    if match.turns:
-        controls = [timeline.stepper(place), timeline.chips(place, prices)]
+    if place.match.turns:
+        controls = [timeline.stepper(place), timeline.chips(place, analysis.known_at(place))]
+    stored = {} if step is None else run.artefacts("advantages", step).get(step, {})
+    advantage = dict(enumerate(stored.get(place.match.id, ()))).get(place.at)
+    rules = folded("Rules", el("p.rules", place.game.rules))
+    sides = el(".split", el("", board(place, analysis), rules), panel(place, analysis, advantage))
+    return [_heading(run, place, step), branches.links(run, place), controls, sides]
+
+
+def panel(place: Place, analysis: Analysis, advantage: float | None = None) -> Node:
+    """What stands beside the board: the turn, or the ending."""
+    match, prices = place.match, analysis.known_at(place)
     if place.ended:
         story = stories.tell(analysis.playback) if analysis.playback else []
-        panel = ending.result(place, prices, analysis.pricer, story)
-    elif viewer in (None, match.turns[at].seat):
-        stored = {} if step is None else run.artefacts("advantages", step).get(step, {})
-        advantages = dict(enumerate(stored.get(match.id, ())))
-        picture = sent_picture(match, at, analysis.playback)
-        panel = turns.turn(place, prices.get(at), analysis.pricer, advantages.get(at), picture)
-    else:
-        panel = turns.private_turn(place)
-    rules = folded("Rules", el("p.rules", place.game.rules))
-    sides = el(".split", el("", _board(place, analysis), rules), panel)
-    return [_heading(run, place, step), branches.links(run, place), controls, sides]
+        return ending.result(place, prices, analysis.pricer, story)
+    if place.viewer not in (None, match.turns[place.at].seat):
+        return turns.private_turn(place)
+    picture = sent_picture(match, place.at, analysis.playback)
+    return turns.turn(place, prices.get(place.at), analysis.pricer, advantage, picture)
 
 
 def _linked_match(run: Run) -> Match | None:
@@ -83,13 +89,13 @@ def _linked_match(run: Run) -> Match | None:
 
 
 @st.cache_resource(max_entries=32, show_spinner=False)
-def _analysis(game: str, seed: int, match_id: str, line: str, _match: Match) -> _MatchAnalysis:
+def _analysis(game: str, seed: int, match_id: str, line: str, _match: Match) -> Analysis:
     """A match's analysis, cached by id and play: a resumed run may reuse an id for other play."""
     playback = play_back(_match, is_named(game))
-    return _MatchAnalysis(playback, pricer_for(game, is_named(game)) if playback else None)
+    return Analysis(playback, pricer_for(game, is_named(game)) if playback else None)
 
 
-def _price(analysis: _MatchAnalysis) -> bool:
+def _price(analysis: Analysis) -> bool:
     """Price what is still unpriced, and say if there was any. A click interrupts this."""
     if analysis.playback is None or analysis.pricer is None:
         return False
@@ -139,7 +145,7 @@ def _other_seatings(run: Run, place: Place) -> Content:
     return [el("span.muted", "Same deal with the table turned by"), links] if links else None
 
 
-def _board(place: Place, analysis: _MatchAnalysis) -> Node:
+def board(place: Place, analysis: Analysis) -> Node:
     match, at, viewer = place.match, place.at, place.viewer
     turn = match.turns[at] if at < len(match.turns) else None
     if (playback := analysis.playback) is None:

@@ -22,6 +22,8 @@ _KINDS = {
     "train": "Training",
     "evolve": "Evolution",
     "diagnose": "Diagnosis",
+    "transfer": "Transfer study",
+    "import": "Import",
 }
 
 

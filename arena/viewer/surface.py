@@ -24,7 +24,7 @@ def _component() -> Any:
         "surface",
         html='<div class="surface"></div>',
         css=_joined("style.css", "boards/style.css"),
-        js=_joined("surface.js", "play.js"),
+        js=_joined("surface.js", "tree.js", "play.js"),
     )
 
 

@@ -31,7 +31,7 @@ def stepper(place: Place) -> Node:
     )
 
 
-def chips(place: Place, prices: Mapping[int, Price | None]) -> Node:
+def chips(place: Place, prices: Mapping[int, Price | None], stretch: int = _STRETCH) -> Node:
     """A button for each frame."""
     frames, start = place.frames, f"{href('replay', **place.query())}&{place.key}="
 
@@ -50,8 +50,8 @@ def chips(place: Place, prices: Mapping[int, Price | None]) -> Node:
         return chip(index, seat_badge(turn.seat), _deed(turn), mark, look=look)
 
     result = len(frames) - 1
-    first = min(math.floor(place.number) - 1, result - 1) // _STRETCH * _STRETCH
-    stop = min(first + _STRETCH, result)
+    first = min(math.floor(place.number) - 1, result - 1) // stretch * stretch
+    stop = min(first + stretch, result)
     return el(
         ".timeline.follow",
         chip(first - 1, "Earlier turns") if first else None,

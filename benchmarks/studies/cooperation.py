@@ -46,7 +46,7 @@ def strangers(run, seed, **keys):
     return found
 
 
-def hidden_roles(run, seed, deals=400, **keys):
+def hidden_roles(run, seed, deals=1500, **keys):
     """One agent takes all seats of a side. Without keys, that is `random`."""
     model = trained(run, seed, games=AVALON, **keys) if keys else agents.make("random")
     found = {}
@@ -111,13 +111,14 @@ def partner_sets(run, seed, with_sets):
     return found
 
 
-# The recipe's own keys end higher, but need twice the turns to leave a score of 2.3.
-HANABI = {
-    "games": "mini_hanabi", "steps": 120, "turns_per_step": 2048, "entropy_start": 0.2,
-    "anchor_weight": 0, "visit_power": 1, "prior_turns": 0, "beta1": 0.9,
+# With fewer turns, the score never leaves 2.4, which takes no hints.
+HANABI = {"games": "mini_hanabi", "steps": 120}
+# A match has 50 turns and one result, so it takes many matches and little entropy. A prompt of only
+# the seat's secrets and its task repeats often enough to afford them.
+ROLES = {
+    "prompt": str(Path(__file__).with_name("avalon.jinja")), "steps": 50, "turns_per_step": 24_000,
+    "anchor_weight": 0, "entropy_start": 0.02, "entropy_end": 0.005,
 }  # fmt: skip
-# The prompt has the quests, but not each proposal and vote. Those would make it six times as long.
-ROLES = {"steps": 150, "prompt": str(Path(__file__).with_name("avalon.jinja")), "anchor_weight": 0}
 
 STUDIES = {
     "reciprocity": Study(
@@ -142,6 +143,7 @@ STUDIES = {
             "self-play": HANABI,
             "other-play": HANABI | {"games": "mini_hanabi,other_play=true"},
         },
+        seeds=(0, 1),
     ),
     "hidden_roles": Study(
         hidden_roles,

@@ -1,7 +1,8 @@
 """Measures checkpoints. Only the choice of a past opponent by quality ever uses the results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -17,11 +18,14 @@ from arena.jobs.fair_measure import check_measures
 from arena.measures.exploitability import Exploitability, exploitability
 from arena.measures.situation_play import remembers
 from arena.records import Match
+from arena.reports.transfer import Answers, add_answers
 from arena.standings.results import to_results, whole_deals
 from arena.store import RunWriter
 from games import GameInfo
 from games.solvers import POKERS, situations, why_unsolved
+from selfplay.evaluation.asking import ask, question_scores
 from selfplay.evaluation.ordinary_model import legal_probabilities, text_loss
+from selfplay.evaluation.questions import read_questions
 from selfplay.learning import checkpoints
 from selfplay.learning.policy import Policy
 from selfplay.parts import Metrics
@@ -39,6 +43,7 @@ class Evaluation:
         """`identity` tells this run's checkpoints from those of other recipes."""
         self._options, self._identity = options, identity
         self.games = list(dict.fromkeys(map(games.info, [*options.games, *options.held_out])))
+        self.questions = {file: read_questions(Path(file)) for file in options.questions}
         self.baselines = enter_all(options.baselines)
         self._rivals = {
             game: [e.name for e in self.baselines if not e.settings.refusal(game)]
@@ -90,7 +95,15 @@ class Evaluation:
         if unseen and not policy.is_fitted:
             metrics["text loss"] = loss = text_loss(policy)
             metrics["text loss ratio"] = loss / run.metrics().get("text loss", {}).get(0, loss)
-        return metrics
+        return metrics | dict(self._accuracies(policy, step, run))
+
+    def _accuracies(self, policy: Policy, step: int, run: RunWriter) -> Iterator[tuple[str, float]]:
+        for file, asked in self.questions.items():
+            with policy.precision():
+                batches = ask(policy.model, policy.settings, asked, self._options.answer_tokens)
+                rows = [row for batch in batches for row in batch]
+            add_answers(run, Answers(checkpoints.name(step), file, rows), 0, step)
+            yield f"accuracy/{file}", fmean(question_scores(file, rows)[file].values())
 
     def _play(
         self, game: GameInfo, player: Any, name: str, deals: range, pool: AgentPool

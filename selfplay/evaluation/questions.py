@@ -76,6 +76,16 @@ class _JsonLines:
                 yield {field_name(name): value for name, value in row.items()}
 
 
+def check_answers_questions(model: str, is_fitted: bool, has_roles: bool) -> None:
+    if is_fitted:
+        raise InputError(
+            f"{model} is a table of its games' prompts, as the recipe rae_table trains, so "
+            "its answers to questions would mean nothing. The recipe rae trains a language model."
+        )
+    if has_roles:
+        raise InputError("a checkpoint with an adapter for each role has none for questions")
+
+
 def read_questions(path: Path) -> list[Question]:
     try:
         if path.stat().st_size > _LARGEST_FILE:

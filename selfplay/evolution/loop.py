@@ -27,7 +27,7 @@ from selfplay.evolution.reflector import Reflector
 from selfplay.evolution.replay import Positions
 from selfplay.evolution.result import Evolved, write_context
 from selfplay.evolution.stored_plan import store_command
-from selfplay.pairing import Difference, paired, returns_by_deal
+from selfplay.pairing import Difference, pooled, returns_by_deal
 
 
 def run_evolution(
@@ -171,7 +171,7 @@ class _Evolution:
         matches = list(self.run.summaries([fixture.id for fixture in fixtures]))
         before, after = (returns_by_deal(matches, prompt.name) for prompt in (start, best))
         width = game.return_range[1] - game.return_range[0]
-        return _allowing_for_void(paired(game.spec, before, after, width), len(deals), width)
+        return _allowing_for_void(pooled(game.spec, [(before, after)], width), len(deals), width)
 
     def play(self, prompts: Sequence[Prompt], fixtures: Sequence[Fixture], step: int) -> None:
         agents = [self.plan.agent(prompt.name, prompt.context) for prompt in prompts]

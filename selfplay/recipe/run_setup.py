@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from agents.registry import AgentSpec, parse_spec
 from agents.settings import FINGERPRINT
@@ -71,7 +72,7 @@ def fingerprint(recipe: Recipe) -> dict[str, str]:
         if spec.startswith("py:"):
             file = python_file(spec.removeprefix("py:"))
             found[f"the code in {file}"] = file_digest(locate(file))
-    return found
+    return found | {f"the questions in {f}": file_digest(Path(f)) for f in recipe.questions}
 
 
 def record_settings(

@@ -77,3 +77,5 @@ class EvaluationOptions(Options):
     baselines: Names = ("random",)
     evaluation_deals: int = Field(200, ge=1)
     unseen_wordings: int = Field(0, ge=0, le=MOST_UNSEEN)
+    questions: Names = ()
+    answer_tokens: Annotated[int, needs_key("questions")] = Field(512, ge=1)

@@ -19,7 +19,6 @@ from tests.support import Bot
 def page_at(monkeypatch):
     """A function that gives all that the replay page sends to a browser for an address."""
     drawn = []
-    monkeypatch.setattr(st, "session_state", {"run shown": "run"})
     monkeypatch.setattr(replay_page, "draw", lambda _, *content: drawn.append(content))
 
     def page(run, **query):

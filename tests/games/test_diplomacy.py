@@ -82,7 +82,7 @@ def test_the_engine_takes_every_order_and_units_follow_centres(seed):
             pairs = zip(view["units"], view["centres"], strict=True)
             assert all(len(units) <= len(centres) for units, centres in pairs)
         referee.submit(Reply(rng.choice(decision.legal_moves), ""))
-    state = referee._env.position
+    state = referee.env.position
     assert (referee.result.outcome, state.engine.error) == ("finished", [])
     assert {"build", "disband", "message"} <= tasks
 

@@ -202,7 +202,7 @@ def test_the_word_lists_are_distinct_and_every_example_is_legal():
 
 
 def test_word_clues_scores_the_share_found_and_nothing_after_the_trap():
-    truth = start("word_clues")._env.describe()
+    truth = start("word_clues").env.describe()
     targets, (trap,), neutral = (
         [word for word, its in zip(truth["words"], truth["key"], strict=True) if its == kind]
         for kind in ("target", "trap", "neutral")
@@ -215,7 +215,7 @@ def test_word_clues_scores_the_share_found_and_nothing_after_the_trap():
     ):
         play(referee := start(game), *moves)
         assert (referee.result.outcome, referee.result.returns) == ("finished", (score, score))
-    env = start("word_clues")._env
+    env = start("word_clues").env
     long = max(targets, key=len)
     for clue in (f"{trap} 1", f"{trap}s 1", f"{long[:4]} 1", "a b 1", "old 0", "old 7", "b4 1", 0):
         with pytest.raises(games.IllegalMove):
@@ -229,7 +229,7 @@ def test_word_clues_scores_the_share_found_and_nothing_after_the_trap():
 )
 def test_hidden_word_is_won_by_escaping_or_by_guessing(caught, guesses_right, outsider_wins):
     referee = start("hidden_word,players=3,rounds=1,talk=false")
-    truth = referee._env.describe()
+    truth = referee.env.describe()
     outsider = truth["outsider"]
     play(referee, "big", "Big")
     assert "already" in referee.decision().refused[0].problem

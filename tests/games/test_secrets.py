@@ -32,7 +32,7 @@ def shown(referee):
 
 
 def truth(referee):
-    return referee._env.describe()
+    return referee.env.describe()
 
 
 # What seat s may know of the whole truth t, written out apart from the games' own views.
@@ -130,7 +130,7 @@ def test_the_guesser_cannot_see_the_key():
 def test_the_outsider_learns_nothing_of_the_word_even_from_a_refusal():
     def outsiders_turn(secret):
         referee = reach("hidden_word", 0, [])
-        referee._env.position.secret = secret
+        referee.env.position.secret = secret
         while referee.decision().role != "Outsider":
             referee.submit(Reply(referee.decision().view["examples"][0]))
         referee.submit(Reply(words[0]))

@@ -53,11 +53,14 @@ _TABLES = {
 
 
 def write_export(style: str, request: Request, out: TextIO) -> None:
-    if style in exports.FORMATS:
+    if style not in _TABLES:
         if len(request.folders) > 1:  # Their matches would share ids.
             raise InputError(f"{style} takes one run, such as {request.folders[0]}")
         for run in request.runs():
-            exports.FORMATS[style](request.matches(run), out)
+            if style == "jsonl":
+                exports.write_jsonl(request.matches(run), out, run.settings().get("paired", True))
+            else:
+                exports.FORMATS[style](request.matches(run), out)
     elif columns := _TABLES[style].columns:
         write_rows(_TABLES[style].rows(request), columns, out)
     else:

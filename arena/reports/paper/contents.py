@@ -59,6 +59,7 @@ class StoredRun:
     taught: str | None
     """The sentence that names its teachers, if it had any."""
     diagnosis: dict[str, Any] | None
+    transfer: list[Row]
 
     @property
     def command(self) -> str | None:

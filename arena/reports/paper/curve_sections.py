@@ -2,13 +2,14 @@
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 
+from arena.reports.arms import RESULTS, contrast_table, contrasts
 from arena.reports.boards import Row, TextTable
 from arena.reports.paper import figures
 from arena.reports.paper.contents import Chart, Section, StoredRun, Table
 from arena.reports.run_groups import RunGroup, Spread, group_runs
 from games.errors import unknown
 
-_MAIN_METRICS = ("exploitability", "evaluation return", "return", "entropy", "invalid rate")
+_MAIN_METRICS = (*RESULTS, "return", "entropy", "invalid rate")
 _LABEL_WIDTH = 60
 
 Curve = Mapping[int, Spread]
@@ -75,6 +76,11 @@ def _section(title: str, unit: str, runs: Sequence[StoredRun], metrics: Sequence
         text = TextTable(f"{title}: the last value of each curve", header, cells)
         data = [_row(*point, taught) for point in last_values]
         section.tables.append(Table(f"{prefix}last values", text, data))
+    finished = {run.name: run.metrics for run in runs if run.status.complete}
+    tested = [m for m in metrics if m.startswith(RESULTS)] or metrics
+    if rows := contrasts(groups, finished, tested):
+        named = [row | {key: labels[row[key]] for key in ("arm", "other")} for row in rows]
+        section.tables.append(Table(f"{prefix}arms", contrast_table(named), rows))
     points = [
         _row(metric, name, step, spread, taught)
         for name, own in spreads.items()

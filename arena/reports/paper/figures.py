@@ -1,7 +1,7 @@
 """The figures. Nothing in them is told by colour alone, so that they read in greyscale."""
 
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, NamedTuple
@@ -98,29 +98,34 @@ def matrix(
     scores: Mapping[tuple[str, str], float],
     title: str,
     limits: tuple[float, float] | tuple[None, None],
+    columns: Sequence[str] = (),
+    starred: Container[tuple[str, str]] = (),
 ) -> Figure:
-    """The score of each row's agent beside each column's. Darker is higher."""
-    grid = np.array([[scores.get((row, column), np.nan) for column in names] for row in names])
-    longest = max(map(len, names))
+    """Each row's score beside each column's agent, or in other `columns`. Darker is higher."""
+    columns = columns or names
+    grid = np.array([[scores.get((row, column), np.nan) for column in columns] for row in names])
+    longest = max(map(len, columns))
     height = 0.6 + 0.045 * longest + min(0.42 * len(names), max(3.4, 0.14 * len(names)))
+    height += 0.5 * (columns is not names)
     figure = Figure(figsize=(max(_WIDTH, height), height))
     axes = figure.subplots()
     shades = matplotlib.colormaps["Blues"].with_extremes(bad="none")
     image = axes.pcolormesh(grid, cmap=shades, vmin=limits[0], vmax=limits[1], edgecolors="white")
     lowest, highest = image.get_clim()
-    centres = np.arange(len(names)) + 0.5
-    axes.set_xticks(centres, names, rotation=35, ha="right", rotation_mode="anchor")
-    axes.set_yticks(centres, names)
+    centres = np.arange(len(columns)) + 0.5
+    axes.set_xticks(centres, columns, rotation=35, ha="right", rotation_mode="anchor")
+    axes.set_yticks(np.arange(len(names)) + 0.5, names)
     axes.invert_yaxis()
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
-    if len(names) <= _LARGEST_LABELLED_MATRIX:
+    if max(grid.shape) <= _LARGEST_LABELLED_MATRIX:
         for (row, column), score in np.ndenumerate(grid):
             if not np.isnan(score):
                 ink = "white" if score > lowest + 0.6 * (highest - lowest) else "black"
-                size = 8 if len(names) < 8 else 6
+                size = 8 if len(columns) < 8 else 6
                 x, y = column + 0.5, row + 0.5
-                axes.text(x, y, f"{score:.2f}", ha="center", va="center", color=ink, size=size)
+                text = f"{score:z.2f}" + "*" * ((names[row], columns[column]) in starred)
+                axes.text(x, y, text, ha="center", va="center", color=ink, size=size)
     figure.colorbar(image, label=title)
     return figure
 

@@ -7,24 +7,22 @@ from tempfile import TemporaryDirectory, mkdtemp
 
 from games import InputError
 
-_LISTING = ".report-files"
-"""A line for each file of the report: its name, and the digest of what was written."""
 
-
-def write_folder(files: Mapping[str, bytes], folder: Path) -> list[str]:
+def write_folder(files: Mapping[str, bytes], folder: Path, kind: str = "report") -> list[str]:
     """Write the files, remove an earlier report's stale ones, and return notes for the user.
 
-    Nothing changes until every new file has been written, and an edit is never lost.
+    Nothing changes until every new file has been written, and an edit is never lost. A listing
+    for each `kind` has a line for each file: its name, and the digest of what was written.
     """
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        return _replace(files, folder)
+        return _replace(files, folder, kind)
     except OSError as error:
-        raise InputError(f"cannot write a report to {folder}: {error}") from error
+        raise InputError(f"cannot write a {kind} to {folder}: {error}") from error
 
 
-def _replace(files: Mapping[str, bytes], folder: Path) -> list[str]:
-    listed = _listed(folder)
+def _replace(files: Mapping[str, bytes], folder: Path, kind: str) -> list[str]:
+    listed = _listed(listing := folder / f".{kind}-files")
     new = {name: _digest(content) for name, content in files.items()}
     names = {name for name, _ in listed} | new.keys()
     present = {f.name: _digest(f.read_bytes()) for f in folder.iterdir() if f.name in names}
@@ -33,9 +31,9 @@ def _replace(files: Mapping[str, bytes], folder: Path) -> list[str]:
     # The listing of an earlier release has no digests, so any of its files may have been edited.
     doubtful = {name for name in changed if (name, "") in listed}
     for name in sorted((changed - unedited - doubtful).intersection(new)):
-        why = "has been edited" if name in dict(listed) else "no report has written"
+        why = "has been edited" if name in dict(listed) else f"no {kind} has written"
         raise InputError(
-            f"a report would overwrite {folder / name}, which {why}; "
+            f"a {kind} would overwrite {folder / name}, which {why}; "
             "rename or remove it, or choose another --out"
         )
     notes = []
@@ -46,7 +44,7 @@ def _replace(files: Mapping[str, bytes], folder: Path) -> list[str]:
         # While the files change places both kinds are listed, so a stopped command can run again.
         (staged / "both").write_bytes(_listing([*listed, *new.items()]))
         (staged / "new").write_bytes(_listing(new.items()))
-        (staged / "both").replace(folder / _LISTING)
+        (staged / "both").replace(listing)
         if doubtful:
             kept = Path(mkdtemp(prefix="earlier-report-", dir=folder))
             notes.append(f"The earlier report's files may have been edited, and are now in {kept}.")
@@ -56,14 +54,14 @@ def _replace(files: Mapping[str, bytes], folder: Path) -> list[str]:
             (staged / name).replace(folder / name)
         for name in unedited - new.keys():
             (folder / name).unlink()
-        (staged / "new").replace(folder / _LISTING)
+        (staged / "new").replace(listing)
     return notes
 
 
-def _listed(folder: Path) -> set[tuple[str, str]]:
-    if not (folder / _LISTING).exists():
+def _listed(listing: Path) -> set[tuple[str, str]]:
+    if not listing.exists():
         return set()
-    lines = (folder / _LISTING).read_text("utf-8", "replace").splitlines()
+    lines = listing.read_text("utf-8", "replace").splitlines()
     return {(name, digest) for name, _, digest in (line.partition(" ") for line in lines)}
 
 

@@ -15,9 +15,11 @@ from arena.reports.paper.diagnosis_sections import diagnosis_section
 from arena.reports.paper.files import PAGE, as_files
 from arena.reports.paper.folder import write_folder
 from arena.reports.paper.method import method_section, taught_notes, unfinished_notes
-from arena.reports.paper.rating_sections import agents_in, rating_sections
+from arena.reports.paper.rating_sections import agents_in, rating_sections, suite_section
 from arena.reports.paper.templates import by_template, template_section
+from arena.reports.paper.transfer_sections import transfer_section
 from arena.reports.status import status
+from arena.reports.transfer import ARTEFACT as TRANSFER
 from arena.standings import leaderboard
 from arena.standings.game_names import with_shown_names
 from arena.standings.same_agents import label_agents
@@ -65,7 +67,10 @@ def report(
         boards[template] = leaderboard(*(run.name for run in own), same=fitting)
         listed_as |= _listed_as(own, fitting)
     agents = [agent for board in boards.values() for agent in agents_in(board)]
-    if not agents and not any(run.diagnosis or (run.learns and run.metrics) for run in stored):
+    transfers = [row for run in stored for row in run.transfer]
+    if not (agents or transfers) and not any(
+        run.diagnosis or (run.learns and run.metrics) for run in stored
+    ):
         raise InputError("there is nothing to report yet: no rated deal, curve or diagnosis")
 
     command = ["arena", "report", *map(str, runs), "--out", str(out)]
@@ -77,7 +82,9 @@ def report(
         comparison = [template_section(sets, boards, labels)] if len(sets) > 1 else []
         sections = [Section("Unfinished runs", unfinished)] if unfinished else []
         sections += [*comparison, *curve_sections(learning, drawn)]
+        sections += [transfer_section(transfers)] if transfers else []
         for template, board in boards.items():
+            sections += [suite_section(board)] if "suites" in board else []
             sections += rating_sections(board, labels, template)
         sections += [diagnosis_section(run.diagnosis) for run in stored if run.diagnosis]
         files = as_files([*sections, method_section(stored, listed_as, labels, command)])
@@ -101,12 +108,13 @@ def _read(folder: Path) -> StoredRun:
             served=served_models(run),
             taught=taught_note(run),
             diagnosis=shown(run.artefacts(ARTEFACT).get(0)),
+            transfer=shown(run.artefacts(TRANSFER).get(0, [])),
         )
 
 
 def _rated(runs: Sequence[StoredRun]) -> list[StoredRun]:
     """Every training run calls its checkpoints alike, so they are rated only if it is alone."""
-    played = [run for run in runs if run.command != "diagnose"]
+    played = [run for run in runs if run.command not in ("diagnose", "transfer")]
     return played if len(played) == 1 else [run for run in played if not run.learns]
 
 

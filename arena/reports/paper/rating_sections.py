@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from arena.reports import boards
-from arena.reports.boards import Row, TextTable
+from arena.reports.boards import Row, TextTable, suite_tables
 from arena.reports.paper import figures
 from arena.reports.paper.contents import Chart, Section, Table, flat
 
@@ -152,3 +152,11 @@ def _score(cell: Row | None, columns: int) -> str:
 
 def _labelled(rows: list[Row], labels: Mapping[str, str]) -> list[Row]:
     return [row | {"agent": labels[row["agent"]]} for row in rows]
+
+
+def suite_section(board: dict[str, Any]) -> Section:
+    tables = [
+        Table(f"suite {name}", text, list(map(flat, rows)))
+        for (name, rows), text in zip(board["suites"].items(), suite_tables(board), strict=True)
+    ]
+    return Section("Suite", tables=tables)

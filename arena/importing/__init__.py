@@ -1,0 +1,1 @@
+"""Makes a run of matches that were played elsewhere."""

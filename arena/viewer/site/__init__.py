@@ -1,0 +1,1 @@
+"""A run as static files, drawn by the viewer's own code."""
