@@ -17,8 +17,9 @@ demo: .venv/installed
 	$(BIN)/python examples/show_hands.py $(DEMO)/player/final
 	@echo "To see the curves and replay the matches: $(BIN)/arena view $(DEMO)"
 
-test: lint
+test: lint .venv/openenv/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --max-worker-restart 0
+	OMP_NUM_THREADS=1 .venv/openenv/bin/python -m pytest tests/bridges/test_openenv.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -48,3 +49,11 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev]'
 	touch $@ .venv/installed
+
+# OpenEnv and verifiers need different versions of mcp, so OpenEnv goes on top of the rest.
+.venv/openenv/installed: .venv/installed-dev
+	$(BIN)/python -m venv --without-pip $(@D)
+	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+		> "$$($(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])')/rest.pth"
+	$(@D)/bin/python -m pip install --quiet --no-compile --no-warn-conflicts --constraint constraints.txt openenv
+	touch $@

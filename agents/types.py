@@ -61,6 +61,12 @@ class Reply:
         return self.text if self.text is not None else self.move or self.message or ""
 
 
+class Typed(Reply):
+    """A person's reply. If it is refused they are asked again, however often."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Attempt:
     """One reply at a turn, played or refused."""

@@ -5,18 +5,24 @@ from pathlib import Path
 from typing import Any
 
 import games as game_library
-from arena.engine.runner import play_in_order
+from arena.guests.host import Host
+from arena.jobs.conditions import Conditions
 from arena.jobs.entrants import Entrant, Entrants, enter
 from arena.jobs.standing import Progress, Standing
 from arena.jobs.trust import Trust
-from arena.records import Fixture, Match, deal_seed
+from arena.records import Match
 from arena.tournaments.playing import play_plan
 from arena.tournaments.stored_plan import plan_for
 from games import InputError
 
 
-def play(game: str, agents: Sequence[Entrant], *, seed: int = 0) -> Match:
-    """One match, with one agent for each seat. Nothing is stored."""
+def play(
+    game: str, agents: Sequence[Entrant], *, seed: int | None = None, out: str | Path | None = None
+) -> Match:
+    """One match, with one agent for each seat.
+
+    With `out` it is added to that run, and is a new deal unless there is a `seed`.
+    """
     info = game_library.info(game)
     if len(agents) != info.players:
         raise InputError(f"{info.spec} takes {info.players} agents, and got {len(agents)}")
@@ -25,14 +31,17 @@ def play(game: str, agents: Sequence[Entrant], *, seed: int = 0) -> Match:
     entrants = {}
     for seat, agent in enumerate(agents):
         entrant = enter(agent)
-        entrant.check(info)
         if agent in agents[:seat]:
             names.append(names[agents.index(agent)])
         else:
             names.append(f"{entrant.name} ({seat + 1})" if entrant.name in names else entrant.name)
             entrants[names[-1]] = entrant
-    fixture = Fixture(info.spec, 0, deal_seed(seed, info.spec, 0), tuple(names))
-    return play_in_order([fixture], {name: e.build() for name, e in entrants.items()})[0]
+    with Host(out, Conditions(seed=seed or 0)) as host:
+        host.enter(info, {}, [enter(entrant, name) for name, entrant in entrants.items()])
+        fixture = host.fixture(info.spec, tuple(names), None if out and seed is None else 0)
+        match = host.begin(fixture, {name: each.build() for name, each in entrants.items()})
+        match.advance()
+    return match.so_far()
 
 
 def tournament(

@@ -1,5 +1,6 @@
 from .api import evolve, train
 from .auditing.trials import audit
+from .bridges.collecting import collect
 from .credit.estimators import Estimator
 from .credit.rewards import Reward
 from .credit.trajectories import Trajectory
@@ -20,6 +21,7 @@ __all__ = [
     "Term",
     "Trajectory",
     "audit",
+    "collect",
     "curate",
     "evolve",
     "export",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from agents.prompts.messages import list_moves
 from agents.replies.parsing import parse_move
 from agents.settings import AgentSettings
-from agents.types import Decision, Reply
+from agents.types import Decision, Reply, Typed
 from games import Stopped
 
 
@@ -41,14 +41,14 @@ class HumanAgent:
             print(f"Refused: {decision.refused[-1].problem}")
         message = input("Say (Enter for nothing): ") if decision.talk else None
         if not decision.needs_move:
-            return Reply(message=message)
+            return Typed(message=message)
         if decision.legal_moves:
             print(list_moves(decision.legal_moves))
         if decision.free_text:
             wanted = "a legal move or " * bool(decision.legal_moves) + decision.free_text
             while not (text := input(f"Type {wanted}: ").strip()):
                 pass
-            return Reply(text, message)
+            return Typed(text, message)
         while (move := parse_move(input("Your move: "), decision.legal_moves)) is None:
             print("That is not one of the legal moves.")
-        return Reply(move, message)
+        return Typed(move, message)

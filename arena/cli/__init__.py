@@ -9,6 +9,7 @@ app = make_app(
         "games": playing.list_games,
         "templates": playing.templates,
         "play": playing.play,
+        "serve": playing.serve,
         "check": playing.check,
         "tournament": tournament.tournament,
         "leaderboard": reading.leaderboard,

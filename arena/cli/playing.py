@@ -1,10 +1,13 @@
 """Commands about games and single matches."""
 
 import json
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from arena.cli import flags
 from arena.cli.common import BAD_INPUT, INCOMPLETE, AsJson, fail
 
 Game = Annotated[
@@ -86,7 +89,8 @@ def templates(
 def play(
     game: Game,
     agents: Annotated[list[str], typer.Argument(help="One agent for each seat.")],
-    seed: Annotated[int, typer.Option(help="Decides the deal.")] = 0,
+    seed: Annotated[int | None, flags.flag("Decides the deal (0; with --out, a new one).")] = None,
+    out: Annotated[Path | None, flags.flag("Add the match to this run.")] = None,
 ) -> None:
     """Play one match in the terminal.
 
@@ -95,10 +99,38 @@ def play(
     import arena
     from arena.reports.terminal import print_match
 
-    match = arena.play(game, agents, seed=seed)
+    match = arena.play(game, agents, seed=seed, out=out)
     print_match(match)
     if match.outcome == "void":
         raise typer.Exit(INCOMPLETE)
+
+
+def serve(
+    game: Game,
+    opponent: Annotated[str, typer.Option(help="The agent in the other seats.")],
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+    out: Annotated[Path | None, flags.flag("Add each match to this run.")] = None,
+    name: Annotated[str, typer.Option(help="What the run calls the clients.")] = "client",
+    idle_seconds: Annotated[float, typer.Option(min=0.1, help="Then a session ends.")] = 600,
+    seed: Annotated[
+        int | None, flags.flag("With a client's seed, decides a deal (secret).")
+    ] = None,
+    retries: flags.Retries = None,
+    max_cost: flags.MaxCost = None,
+    max_tokens: flags.MaxTokens = None,
+) -> None:
+    """Serve a game to OpenEnv's clients, on this machine only.
+
+    Example: arena serve kuhn_poker --opponent nash --out runs/served
+    """
+    given = flags.given(locals())
+    if not find_spec("openenv"):
+        fail("this needs the extra openenv: pip install '.[openenv]'", BAD_INPUT)
+    from arena.guests.openenv_server import serve
+    from arena.reports.terminal import say
+
+    say(f"Serving on http://127.0.0.1:{port}", stderr=True)
+    serve(**given)
 
 
 def check(

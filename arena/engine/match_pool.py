@@ -94,6 +94,9 @@ class LocalMatchPool:
         result.has_work = any(self._can_ask(name) for name in self._waiting)
         return lambda: result
 
+    def so_far(self, position: int) -> Match:
+        return self._referees[position].record()
+
     def _begin(self, position: int, fixture: Fixture) -> None:
         if self._panels.keys().isdisjoint(fixture.seats):
             referee = Referee(fixture, self._limits)

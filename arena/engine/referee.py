@@ -9,7 +9,7 @@ from typing import Any
 
 import games
 from agents import Attempt, ContextOverflow, Decision, Reply, ServerFault
-from agents.types import EarlierTurn
+from agents.types import EarlierTurn, Typed
 from arena.engine.judging import Verdict, forfeit_returns, judge
 from arena.engine.memory import stop_if_out_of_memory
 from arena.engine.requests import Request
@@ -164,7 +164,8 @@ class Referee:
         decision = self._decision
         verdict, failure = self._play(judge(reply, decision))
         self._attempts += (Attempt(reply, verdict.problem),)
-        if verdict.problem and len(self._attempts) <= self._limits.retries:
+        may_retry = isinstance(reply, Typed) or len(self._attempts) <= self._limits.retries
+        if verdict.problem and may_retry:
             return
         asked = (
             decision.text,
@@ -282,17 +283,21 @@ class Referee:
         self._attempts = ()
 
     def _end(
-        self,
-        outcome: Outcome,
-        offender: int | None = None,
-        reason: str | None = None,
+        self, outcome: Outcome, offender: int | None = None, reason: str | None = None
     ) -> Match:
+        self.result = self.record(outcome, offender, reason)
+        return self.result
+
+    def record(
+        self, outcome: Outcome = "truncated", offender: int | None = None, reason: str | None = None
+    ) -> Match:
+        """The match, as if it ended here."""
         fixture = self.fixture
         turns = [
             replace(turn, reward=reward) if reward else turn
             for turn, reward in zip(self._turns, self._turn_rewards, strict=True)
         ]
-        self.result = Match(
+        return Match(
             fixture.game,
             fixture.deal,
             fixture.seed,
@@ -309,4 +314,3 @@ class Referee:
             offender=offender,
             reason=reason,
         )
-        return self.result

@@ -102,7 +102,7 @@ def pool(
             continue
         if not (paired := settings.get("paired", True)):
             notes.append(
-                "Imported results were not played from every seat, so any advantage of moving "
+                "These deals were not played from every seat, so any advantage of moving "
                 "first counts for whoever had it."
             )
         shares_streams = not (settings.get(TABLE_STREAMS) or settings.get("suite"))

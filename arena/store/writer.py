@@ -265,9 +265,9 @@ class RunWriter(Run):
                 latest[speaker] = text
 
     def add_spending(self, matches: Iterable[Match]) -> None:
-        """Journal what was paid for matches that were played elsewhere."""
+        """Journal what was paid for these matches, in place of what the journal has of them."""
         rows = [
-            (m.id, f"imported {turn} {number}", m.seats[made.seat], *astuple(usage)[:3])
+            (m.id, f"elsewhere {turn} {number}", m.seats[made.seat], *astuple(usage)[:3])
             for m in matches
             for turn, made in enumerate(m.turns)
             for number, attempt in enumerate(made.attempts)

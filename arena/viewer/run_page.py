@@ -24,6 +24,7 @@ _KINDS = {
     "diagnose": "Diagnosis",
     "transfer": "Transfer study",
     "import": "Import",
+    "play": "Single matches",
 }
 
 

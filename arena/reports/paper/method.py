@@ -41,7 +41,7 @@ def method_section(
     """`listed_as` has, for each run that is rated, its agents' names in the leaderboard."""
     paragraphs = [_RATINGS] if labels else []
     if any(run.settings.get("paired") is False for run in runs):
-        paragraphs.append("Imported results are the exception: each is a deal with one seating.")
+        paragraphs.append("Imported results and guests' matches are rated with one seating each.")
     if any(run.learns for run in runs):
         paragraphs.append(_CURVES)
     if labels and any(run.learns and run.name not in listed_as for run in runs):

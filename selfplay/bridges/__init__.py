@@ -1,0 +1,1 @@
+"""Our games inside other trainers. An adapter needs the extra of its name."""
