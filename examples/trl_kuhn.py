@@ -38,7 +38,9 @@ def warm_start(model: str, out: str, steps: int) -> peft.PeftModel:
         out, max_steps=steps, learning_rate=1e-3, model_init_kwargs={"dtype": "float32"}, **SHARED
     )
     lora = peft.LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
-    trainer = trl.SFTTrainer(model, config, None, datasets.Dataset.from_list(rows), peft_config=lora)
+    trainer = trl.SFTTrainer(
+        model, config, None, datasets.Dataset.from_list(rows), peft_config=lora
+    )
     trainer.train()
     trainer.save_model(f"{out}/start")
     return trainer.model
@@ -55,7 +57,9 @@ def main(out: str, steps: str = "30", model: str = "HuggingFaceTB/SmolLM2-135M-I
     trainer.train()
     trainer.save_model(f"{out}/model")
     options = "".join(f",{key}={value}" for key, value in PROMPT.items())
-    Path(out, "agent.txt").write_text(f"hf:{out}/model,mode=reply,history=chat,max_tokens=3{options}")
+    Path(out, "agent.txt").write_text(
+        f"hf:{out}/model,mode=reply,history=chat,max_tokens=3{options}"
+    )
 
 
 if __name__ == "__main__":

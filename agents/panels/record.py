@@ -1,5 +1,6 @@
 """A panel's discussion as the text that a match keeps, in its reply's `reasoning`."""
 
+import re
 from collections.abc import Iterable
 
 Section = tuple[str, str]
@@ -29,3 +30,11 @@ def read(reasoning: str | None) -> list[Section]:
         else:
             sections.append((line, []))
     return [(heading, "\n".join(text)) for heading, text in sections]
+
+
+def played_by(reasoning: str | None) -> str | None:
+    """Who gave the reply that a panel's turn keeps, and so whose prompt it keeps."""
+    if len(sections := read(reasoning)) < 2:
+        return None
+    voted = re.search(r"\(the reply of (.+?)\)$", sections[-1][1])
+    return voted[1] if voted else sections[-2][0].partition(", ")[2]

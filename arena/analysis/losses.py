@@ -1,7 +1,7 @@
 """What each agent's losses came from. docs/viewer.md defines the causes and each key."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -146,7 +146,7 @@ def analyse_game(
             moves = priced_moves(match, seat)
             agent_losses.add_moves(match.id, moves or ())
             if shares := _loss_by_cause(run, game, name, match, seat, pricer, moves):
-                turn = _turn_of_loss(match, moves or ())
+                turn = _turn_of_loss(match, moves or (), pricer)
                 if name in stories.TELLERS and match.outcome == "finished":
                     turn = _tell_loss(run, match.id, seat, agent_losses) or turn
                 agent_losses.add_loss(match.id, shares, turn)
@@ -160,12 +160,18 @@ def analyse_game(
     }
 
 
-def _turn_of_loss(match: Summary, moves: Iterable[_PricedMove]) -> int:
-    """The forfeit, or else the seat's costliest move, or else the first turn."""
+def _turn_of_loss(match: Summary, moves: Sequence[_PricedMove], pricer: Pricer | None) -> int:
+    """The forfeit; or the costliest move while there was hope; or the first that is known lost."""
     if match.outcome == "forfeit":
         return sum(effort.turns for effort in match.efforts)
+    if pricer is None:
+        return 1
     costly = [made for made in moves if made.price.cost]
-    return max(costly, key=lambda made: made.price.cost).turn if costly else 1
+    in_time = [made for made in costly if made.price.values[made.price.best] > pricer.hopeless]
+    if costly:
+        return max(in_time or costly, key=lambda made: made.price.cost).turn
+    lost = (m.turn for m in moves if m.price.values[m.move] <= pricer.return_range[0])
+    return 1 if pricer.exact else next(lost, 1)
 
 
 def _tell_loss(run: Run, match_id: str, seat: int, losses: _AgentLosses) -> int | None:
@@ -173,9 +179,10 @@ def _tell_loss(run: Run, match_id: str, seat: int, losses: _AgentLosses) -> int 
     losses.told += 1
     playback = play_back(run.match(match_id)) if losses.told <= _TOLD_LOSSES else None
     for event in stories.tell(playback) if playback else ():
-        if seat in event.loses:
-            losses.add_decision(match_id, event.loses[seat], event.turn)
-            return event.turn
+        if playback and seat in event.loses:
+            turn = stories.turn_of(event, playback.match, seat)
+            losses.add_decision(match_id, event.loses[seat], turn)
+            return turn
     return None
 
 

@@ -1,5 +1,6 @@
 """The price of a move: how much less it is worth than the best one, in the game's own return."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -33,6 +34,8 @@ _ESTIMATED_BLUNDER = 0.25
 """As a share of the range of returns. Anything less may be the search's own noise."""
 _MATERIAL_NOISE = 0.2
 """In chess, a little less than two pawns cost."""
+_HOPELESS_MATERIAL = 0.3
+"""A little less than a piece."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +73,8 @@ class Pricer:
     prover: _Prover = _no_tactic
     """Finds the short wins and losses that overrule an estimate."""
     return_range: tuple[float, float] = (-1.0, 1.0)
+    hopeless: float = -math.inf
+    """A position whose best move is worth no more than this is as good as lost."""
 
     def price(self, playback: Playback, position: int) -> Price | None:
         """The price of a turn's move, or None if it made no move, had no choice or is too deep."""
@@ -130,12 +135,15 @@ def pricer_for(spec: str, named: bool = False) -> Pricer | None:
         return None
     method, compare = "estimated by Monte Carlo tree search", monte_carlo.compare
     blunder = _ESTIMATED_BLUNDER * (rules.return_range[1] - rules.return_range[0])
-    noise = blunder
+    noise, hopeless = blunder, -math.inf
     if kind.short_name == "chess":
         method, compare = "estimated by a shallow search for material and mate", material.compare
         blunder, noise = blunder * material.WORTH_OF_MATERIAL, _MATERIAL_NOISE
+        hopeless = -_HOPELESS_MATERIAL
     valuation = partial(_searched_values, compare)
-    return Pricer(method, False, blunder, noise, valuation, _spiel_tactic, rules.return_range)
+    return Pricer(
+        method, False, blunder, noise, valuation, _spiel_tactic, rules.return_range, hopeless
+    )
 
 
 def _solved_pricer(spec: str, rules: Game[Any]) -> Pricer:

@@ -33,6 +33,17 @@ def tell(playback: Playback) -> list[KeyEvent]:
     return teller(playback.match, _steps(playback)) if teller else []
 
 
+def turn_of(event: KeyEvent, match: Match, seat: int) -> int:
+    """The event's turn, or in a vote the seat's own."""
+    for number in range(event.turn, 0, -1):
+        turn = match.turns[number - 1]
+        if not {"abstain", "approve"} & set(turn.legal_moves):
+            break
+        if turn.seat == seat:
+            return number
+    return event.turn
+
+
 def gain(stock: Sequence[int], values: Sequence[int]) -> int:
     """What a negotiator has gained since the start, by its own values."""
     return sum((held - STARTING_STOCK) * value for held, value in zip(stock, values, strict=True))
@@ -57,21 +68,24 @@ def _negotiation(match: Match, steps: Iterable[_Step]) -> list[KeyEvent]:
     """Each trade. The one that put the loser behind for good decided the match."""
     told: list[KeyEvent] = []
     offer: Event = {}
-    totals, deciding, how = [0, 0], 0, ""
+    totals, deciding, how, offered_at, cause = [0, 0], 0, "", 0, 0
     loser = match.returns.index(-1) if match.outcome == "finished" and any(match.returns) else None
     for turn, event, truth in steps:
         if event["kind"] == "offer":
-            offer = event
+            offer, offered_at = event, turn
         elif event["kind"] == "accept":
             gains = [trade_gain(offer, seat, own) for seat, own in enumerate(truth["values"])]
             if loser is not None and totals[loser] >= totals[1 - loser]:
                 deciding, how = len(told), "offered" if offer["seat"] == loser else "accepted"
+                cause = offered_at if offer["seat"] == loser else turn
             totals = [sum(pair) for pair in zip(totals, gains, strict=True)]
             changes = (f"Player {s + 1} {gains[s]:+d}, to {totals[s]:+d}" for s in range(2))
             terms = f"Player {offer['seat'] + 1} gave {Offer(*offer['terms'])}."
             told.append(KeyEvent(turn, f"{terms} Gains: {'; '.join(changes)}."))
     if loser is not None:
-        told[deciding] = replace(told[deciding], loses={loser: f"A trade that it {how}"})
+        told[deciding] = replace(
+            told[deciding], turn=cause, loses={loser: f"A trade that it {how}"}
+        )
     return told
 
 
@@ -114,13 +128,16 @@ def _werewolf(match: Match, steps: Iterable[_Step]) -> list[KeyEvent]:
     """Each night's victim, and each day's vote."""
     told: list[KeyEvent] = []
     votes: Sequence[tuple[int, int]] = ()
-    how = ""
+    how, named_at = "", dict[int | None, int]()
     for turn, event, _ in steps:
-        if event["kind"] == "votes":
+        if event["kind"] == "kill":
+            named_at[event["target"]] = named_at[None] = turn
+        elif event["kind"] == "votes":
             votes = event["votes"]
         elif event["kind"] == "dawn":
             how, victim = "A kill at night", _with_role(match, event["dead"])
-            told.append(KeyEvent(turn, f"Night {event['day']}: the werewolves killed {victim}."))
+            text = f"Night {event['day']}: the werewolves killed {victim}."
+            told.append(KeyEvent(named_at.get(event["dead"], turn), text))
         elif event["kind"] == "dusk":
             voters = [voter for voter, target in votes if target == event["dead"]]
             wolves = sum(match.roles[voter] == "Werewolf" for voter in voters)

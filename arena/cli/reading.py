@@ -138,12 +138,20 @@ def report(
 def view(
     run: Annotated[Path, typer.Argument(help="A run, or a folder of runs.")] = Path("runs"),
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8501,
-    trust: Trust = None,
+    trust: Annotated[
+        list[str] | None, flags.flag("A game whose code may run, or a stored agent to play.")
+    ] = None,
+    games: Annotated[list[str] | None, flags.flag("A further game to play.", "--game")] = None,
+    agents: Annotated[list[str] | None, flags.flag("A further opponent.", "--agent")] = None,
+    name: Annotated[str | None, flags.flag("Your name on the leaderboard (You).")] = None,
+    max_cost: flags.MaxCost = None,
+    max_tokens: flags.MaxTokens = None,
 ) -> None:
     """Open the viewer on this machine only.
 
     Example: arena view runs/league
     """
+    given = flags.given(locals())
     from arena.viewer.launch import launch
 
-    launch(run, port, trust or ())
+    launch(given.pop("run"), **given)

@@ -39,7 +39,11 @@ class _Attempt(BaseModel):
 
     def attempt(self, **more: Any) -> Attempt:
         usage = self.model_dump(include=set(Usage.__dataclass_fields__), exclude_none=True)
-        said = {"text": self.reply, "reasoning": self.reasoning, "cut_off": self.problem == CUT_OFF}
+        said: dict[str, Any] = {
+            "text": self.reply,
+            "reasoning": self.reasoning,
+            "cut_off": self.problem == CUT_OFF,
+        }
         return Attempt(Reply(**said | more, usage=Usage(**usage) if usage else None), self.problem)
 
 

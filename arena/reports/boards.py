@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TextIO, get_args
 
+from arena.records import Match
 from arena.safe_text import markdown_text, spreadsheet_cell
 from games.rules import Kind
 
@@ -55,6 +56,10 @@ def _cost(row: Row) -> str:
     return f"{row['cost']:.4f}" if row["priced"] else NO_PRICE
 
 
+def _tokens(row: Row) -> str:
+    return f"{row['tokens']:,}" if row["tokens"] else "none counted"
+
+
 def _void_by_others(row: Row) -> str:
     return f"{row['void_rate'] - row['own_void_rate']:.1%}" if row["void_rate"] else ""
 
@@ -86,7 +91,7 @@ _CONDUCT: list[Column] = [
     ("Truncated", _number("truncated_rate", ".1%")),
     ("Void", _number("own_void_rate", ".1%")),
     ("Void by others", _void_by_others),
-    ("Tokens", _number("tokens", ",")),
+    ("Tokens", _tokens),
     ("Cost", _cost),
     ("Return without forfeits", _number("without_forfeits", "+z.3f")),
 ]
@@ -103,7 +108,7 @@ _SUITE: list[Column] = [
     ("Score [95%]", _number("score", ".1f")),
     *((kind.capitalize(), _number(kind, ".0f")) for kind in get_args(Kind)),
     ("Forfeits", _number("forfeit_rate", ".1%")),
-    ("Tokens", _number("tokens", ",")),
+    ("Tokens", _tokens),
     ("Cost", _cost),
 ]
 MEANINGS = {
@@ -123,7 +128,7 @@ MEANINGS = {
     "Truncated": "The share of its matches that the turn limit cut short.",
     "Void": "The share of its matches that have no result because it, or its server, failed.",
     "Void by others": "The share that have none because another agent or the game failed.",
-    "Tokens": "Read and written in all its stored matches of this game, void ones included.",
+    "Tokens": "Of all its stored matches. A local model in choose mode has none counted.",
     "Cost": "The price of those tokens. An agent that was given no prices has none.",
     "Return without forfeits": "Mean return over the deals in which nobody forfeited.",
     "Games": "In how many of these games the agent is rated.",
@@ -137,6 +142,29 @@ def role_name(game: str, role: str) -> str:
     """A role for a reader, who counts players from 1. OpenSpiel's stored roles count from 0."""
     numbered = game.startswith("openspiel:") and re.fullmatch(r"player (\d{1,9})", role)
     return f"player {int(numbered[1]) + 1}" if numbered else role
+
+
+def role_of(match: Match, seat: int) -> str:
+    """With its side, if the game has sides."""
+    return _with_side(role_name(match.game, match.roles[seat]), match.sides[seat])
+
+
+def role_titles(game: str, details: dict[str, Any]) -> dict[str, str]:
+    """A title for each role of a game's leaderboard, with those of a side together."""
+    sides = details["role_sides"]
+    roles = sorted(
+        {c["role"] for c in details["role_returns"]}, key=lambda r: (sides.get(r, ""), r)
+    )
+    return {role: _with_side(role_name(game, role), sides.get(role)) for role in roles}
+
+
+def _with_side(role: str, side: str | None) -> str:
+    return f"{role} ({side})" if side and side != role else role
+
+
+def signed(value: float) -> str:
+    """A return or a reward, as in `+0.33`, `-2` and `0`."""
+    return f"{value:+.2f}".rstrip("0").rstrip(".") if abs(value) >= 0.005 else f"{value:z.2g}"
 
 
 def suite_tables(board: dict[str, Any]) -> Iterator[TextTable]:
@@ -156,7 +184,9 @@ def text_tables(board: dict[str, Any]) -> Iterator[TextTable]:
         agents = [row["agent"] for row in rows]
         if len(agents) > 1:
             yield from _matrix(f"{game}: cross-play", agents, details["cross_play"], "partner")
-        yield from _matrix(f"{game}: win rate by role", agents, details["role_win_rates"], "role")
+        titles = role_titles(game, details)
+        rates = [cell | {"role": titles[cell["role"]]} for cell in details["role_win_rates"]]
+        yield from _matrix(f"{game}: win rate by role", agents, rates, "role")
         if any(row["nash_weight"] and row["nash_weight"] < 1 for row in rows):
             scores = details["head_to_head"]
             yield from _matrix(f"{game}: head-to-head score", agents, scores, "opponent")

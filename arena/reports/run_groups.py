@@ -4,9 +4,10 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import isfinite
+from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -61,11 +62,78 @@ class RunGroup:
         }
 
 
-def group_runs(settings: Mapping[str, Settings]) -> list[RunGroup]:
+class Parent(NamedTuple):
+    """The run from whose checkpoint another began, and that checkpoint's step."""
+
+    run: str
+    step: int
+
+    def note(self, child: str) -> str:
+        return f"{child} began from step {self.step} of {self.run}."
+
+
+def parents(settings: Mapping[str, Settings], folders: Mapping[str, Path]) -> dict[str, Parent]:
+    """Those among these runs. A stored path may be from another folder, so its end counts."""
+    found = {}
+    for child, own in settings.items():
+        model = str(own.get("model", ""))
+        start = re.fullmatch(r"(.+?)(?:/final|/checkpoints/step-(\d+))?/?", model)
+        ending = tuple(part for part in Path(start[1]).parts if part != "..") if start else ("",)
+        for run in (run for run in settings if run != child and ending):
+            if start and folders[run].resolve().parts[-len(ending) :] == ending:
+                found[child] = Parent(run, int(start[2] or settings[run].get("steps") or 0))
+    return found
+
+
+def from_first_parent(
+    metrics: Mapping[str, Metrics], began: Mapping[str, Parent]
+) -> dict[str, Metrics]:
+    """With each run's steps going on from its parent's, if that is among them."""
+
+    def start(run: str, seen: tuple[str, ...] = ()) -> int:
+        parent = began.get(run)
+        if parent is None or parent.run not in metrics or run in seen:
+            return 0
+        return parent.step + start(parent.run, (*seen, run))
+
+    return {
+        run: {name: {start(run) + at: v for at, v in curve.items()} for name, curve in own.items()}
+        if start(run)
+        else own
+        for run, own in metrics.items()
+    }
+
+
+def shared_steps(curve: Mapping[int, Spread]) -> dict[int, Spread]:
+    """Only the steps that every seed has: a mean would jump where a seed drops out."""
+    seeds = max(spread.seeds for spread in curve.values())
+    return {step: spread for step, spread in curve.items() if spread.seeds == seeds}
+
+
+def short_seed_notes(
+    groups: Sequence[RunGroup], metrics: Mapping[str, Metrics], unit: str
+) -> Iterator[str]:
+    reached = {run: max(map(max, own.values()), default=0) for run, own in metrics.items()}
+    for group in groups:
+        furthest = max(reached[run] for run in group.runs)
+        for run in (run for run in group.runs if reached[run] < furthest):
+            yield (
+                f"{run} has only reached {unit.lower()} {reached[run]} of the {furthest} that "
+                "another seed has, and the curves that it is part of end there."
+            )
+
+
+def metric_title(metric: str) -> str:
+    spelled = re.sub(r"\b(kl|dpo|kto|gae)\b", lambda word: word[0].upper(), metric)
+    return spelled[:1].upper() + spelled[1:].replace("/", ": ", 1)
+
+
+def group_runs(settings: Mapping[str, Settings], longest_name: int = 200) -> list[RunGroup]:
     """The groups among some runs, given each run's name or path and its `Run.settings()`.
 
     Two runs with one seed are no independent trials, and so never share a group. A group is named
-    by the settings that differ if there are up to three, and otherwise by its runs' names.
+    by the settings that differ if up to three do and they fit in `longest_name`, and otherwise by
+    its runs' names.
     """
     experiments = {
         run: without_addresses({k: v for k, v in own.items() if k not in INCIDENTAL_SETTINGS})
@@ -82,7 +150,7 @@ def group_runs(settings: Mapping[str, Settings]) -> list[RunGroup]:
             members.append([run])
     differences = differing([experiments[runs[0]] for runs in members])
     names = _first_distinct(
-        [_name_by_settings(own) for own in differences],
+        [n * (len(n) <= longest_name) for n in map(_name_by_settings, differences)],
         [_shared_name(runs) for runs in members],
         [runs[0] for runs in members],
     )

@@ -7,8 +7,9 @@ from typing import Any
 from arena.reports.diagnosis import ARTEFACT as DIAGNOSIS
 from arena.reports.transfer import ARTEFACT as TRANSFER
 from arena.reports.transfer import answers
-from arena.standings.completion import Status, import_status, tournament_status
+from arena.standings.completion import PLAN, Status, import_status, tournament_status
 from arena.store import Run
+from arena.store.schema import STOP
 from arena.store.totals import table_counts
 
 
@@ -47,6 +48,16 @@ def status(run: Run) -> Status:
         return Status(done, settings["planned"], "matches and questions", is_whole, void=void)
     complete = _diagnosed(run, settings) if settings.get("command") == "diagnose" else None
     return Status(ended, None, "matches", complete, void=void)
+
+
+def how_to_continue(run: Run) -> str:
+    """What the terminal said when the run stopped. One that was killed was told nothing."""
+    said = str(run.artefacts(STOP).get(0, ""))
+    if said:
+        return said[:1].upper() + said[1:] if said.startswith("the ") else said
+    if run.artefacts(PLAN).get(0, {}).get("earlier"):
+        return "Each command that was given for it continues its own part."
+    return "The same command continues it."
 
 
 def _diagnosed(run: Run, settings: dict[str, Any]) -> bool:

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from arena.records import Match, Turn
-from arena.reports.boards import TextTable, role_name
+from arena.reports.boards import TextTable, role_name, signed
 from arena.safe_text import printable
 
 _UNLIMITED_WIDTH = 10_000
@@ -51,7 +51,7 @@ def print_match(match: Match, prompts: bool = False) -> None:
         _print_replies(turn)
     say(f"\n{ending(match)}", "bold")
     for seat, payoff in enumerate(match.returns):
-        say(f"{seat_label(match, seat)}: {payoff:+zg}", indent=2)
+        say(f"{seat_label(match, seat)}: {signed(payoff)}", indent=2)
 
 
 def seat_label(match: Match, seat: int) -> str:

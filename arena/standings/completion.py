@@ -69,8 +69,10 @@ def import_status(run: Run) -> Status:
     return Status(done, planned, "matches", done >= planned)
 
 
-def earlier_tables(run: Run, now: Mapping[str, object]) -> list[tuple[str, schedule.Table, int]]:
-    """The tables and deals that stay in the plan when a command for the games `now` follows.
+def earlier_tables(
+    run: Run, now: Mapping[str, list[schedule.Table]]
+) -> list[tuple[str, schedule.Table, int]]:
+    """The tables and deals that stay in the plan when a command with the tables `now` follows.
 
     An agent that never finished a match is given up by leaving it out, and a race ends by itself.
     """
@@ -78,6 +80,7 @@ def earlier_tables(run: Run, now: Mapping[str, object]) -> list[tuple[str, sched
         return []
     begun = {(each.game, each.table) for each in table_counts(run) if each.ended}
     players = {name for _, table in begun for name in table}
+    players |= {name for tables in now.values() for table in tables for name in table}
     return [
         (game, table, deals)
         for (game, table), deals in _planned_deals(run).items()

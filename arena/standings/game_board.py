@@ -157,6 +157,7 @@ class GameBoard:
             "pair_returns": _cells(pair_returns, "partner"),
             "role_win_rates": _cells(win_rates, "role"),
             "role_returns": _cells(self._estimates(_role_returns), "role"),
+            "role_sides": self._role_sides(),
             "trueskill_history": {agent: skill.history for agent, skill in self.skills.items()},
             "unrated": [
                 {"agent": agent, "matches": 0, **conduct.columns()}
@@ -165,6 +166,13 @@ class GameBoard:
             ],
             "notes": [*self._coverage_notes(), *self._ranking_notes()],
         }
+
+    def _role_sides(self) -> dict[str, str]:
+        """The side of each role that is always on the same one."""
+        dealt = {(match.roles, match.sides) for match in self.played.rated}
+        pairs = sorted({(r, s) for own in dealt for r, s in zip(*own, strict=True) if s})
+        times = Counter(role for role, _ in pairs)
+        return {role: side for role, side in pairs if times[role] == 1}
 
     def _means_without_forfeits(self) -> dict[str, Estimate]:
         # Whole deals go, as with void matches: one seating alone would keep its luck.

@@ -9,7 +9,7 @@ import streamlit as st
 
 from arena.viewer.markup import Content, Node, el, label, short_labels
 
-_BOX_WIDTH, _BOX_CHARACTERS = 235, 22
+_BOX_WIDTH, _BOX_CHARACTERS = 235, 44
 _run: ContextVar[str | None] = ContextVar("run", default=None)
 
 
@@ -42,6 +42,12 @@ def update(**query: object) -> None:
     st.query_params.from_dict({key: value for key, value in values.items() if value is not None})
 
 
+def set_widget(key: str, value: object) -> None:
+    """Only if it differs: setting a value clears what a person is typing into its box."""
+    if key not in st.session_state or st.session_state[key] != value:
+        st.session_state[key] = value
+
+
 def number(key: str, low: int, high: int) -> int | None:
     if (text := st.query_params.get(key)) is None:
         return None
@@ -64,6 +70,7 @@ def choice(
         {text: short[name] for text, name in by_label.items()},
         chosen,
         lambda text: update(**{key: text, "page": None}),
+        width=max(_BOX_WIDTH, 70 + 7 * max(map(len, short.values()), default=0)),
         unset=None if required else unset,
         key=key,
     )
@@ -80,7 +87,7 @@ def select(
     key: str | None = None,
 ) -> None:
     """A select box of `options`, each with its text. With a text for `unset`, it can be emptied."""
-    st.session_state[widget := f"choice of {key or title}"] = chosen
+    set_widget(widget := f"choice of {key or title}", chosen)
     st.selectbox(
         title,
         list(options),
@@ -106,7 +113,7 @@ def switch(title: str, key: str) -> bool:
 
 def typed(title: str, key: str) -> str:
     """A text box that reads and writes one value of the address."""
-    written = st.session_state[widget := f"text of {key}"] = st.query_params.get(key, "")
+    set_widget(widget := f"text of {key}", written := st.query_params.get(key, ""))
     st.text_input(
         title,
         key=widget,

@@ -19,6 +19,9 @@ _COMMAND = "arena diagnose tic_tac_toe AGENT --out runs/diagnosis"
 def show(run: Run) -> None:
     live.follow(run.folder)
     if (diagnosis := run.artefacts(ARTEFACT).get(0)) is None:
+        if run.settings().get("command") == "diagnose":
+            st.info("The findings appear here once this diagnosis has finished.")
+            return
         st.info("This run holds no diagnosis yet. This command makes one:")
         st.code(_COMMAND, language=None, wrap_lines=True)
         return

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from arena.analysis.prices import Price, Pricer
 from arena.analysis.stories import KeyEvent
 from arena.records import Match
-from arena.reports.boards import role_name
+from arena.reports.boards import role_of
 from arena.viewer import address
 from arena.viewer.markup import Content, Node, el, flags, label
 from arena.viewer.parts import payoff, seated, table, text_block
@@ -38,7 +38,7 @@ def result(
         rows.append(
             [
                 seated(seat, agent),
-                label(role_name(match.game, match.roles[seat])),
+                label(role_of(match, seat)),
                 payoff(match.returns[seat]) if match.returns else "",
                 *(costs if own else ["", ""] if pricer else []),
             ]

@@ -1,6 +1,7 @@
 """What passed between the runner and an agent at one turn: its replies, and what it was sent."""
 
-from collections.abc import Iterator, Mapping
+from bisect import bisect
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from agents import Attempt, Reply
@@ -10,23 +11,42 @@ from arena.records import Turn
 from arena.viewer.markup import Content, Node, el, flags, label
 from arena.viewer.parts import folded, text_block
 
+_FEWEST_NOTES = 8
+"""Fewer characters of them may be in a prompt by chance."""
+
 
 def replies(made: Turn) -> Iterator[Content]:
     for number, attempt in enumerate(made.attempts, start=1):
         yield _refused(number, attempt) if attempt.problem else _written(attempt.reply)
 
 
+def notes(made: Turn, later: Sequence[Turn]) -> Content:
+    """As much of a reply's notes as its seat's next prompt has."""
+    asked = next((turn.attempts[0].reply.prompt for turn in later if turn.seat == made.seat), None)
+    if not (
+        made.played and asked and "notes" in asked.lower() and (left := read_notes(made.reply))
+    ):
+        return None
+    kept = bisect(range(1, len(left) + 1), False, key=lambda length: left[:length] not in asked)
+    if kept < min(len(left), _FEWEST_NOTES):
+        return None
+    cut = f", without their last {len(left) - kept:,} characters" * (kept < len(left))
+    return _titled(f"Notes for its later turns{cut}", left[:kept])
+
+
 def prompt(made: Turn) -> Content:
     """A chat is shown message by message. The prompt of a refused reply stands beside that."""
     if not made.played and made.reply.prompt:
         return None
+    member = record.played_by(made.reply.reasoning)
+    whose = f" of {member}, whose reply stands for the panel's" if member else ""
     *earlier, latest = made.reply.messages or [{}]
     own = sum(message.get("role") == "assistant" for message in earlier)
     if own < len(made.attempts):  # Its own messages, if any, are this turn's refused attempts.
-        return _titled("Prompt", made.prompt)
+        return _titled(f"Prompt{whose}", made.prompt)
     return [
         folded(f"Chat history: {len(earlier)} earlier messages", map(_message, earlier)),
-        _titled("Latest message", str(latest.get("content", ""))),
+        _titled(f"Latest message{whose}", str(latest.get("content", ""))),
         folded("The whole prompt, as it was sent", text_block(made.prompt)),
     ]
 
@@ -54,8 +74,6 @@ def _written(reply: Reply) -> Iterator[Content]:
     # Only reason mode both samples tokens and knows each move's probability.
     thought = reply.tokens and reply.probabilities
     yield _titled("Thought, and the move that was then drawn" if thought else "Reply", reply.text)
-    if "notes" in (reply.text or "").lower():
-        yield _titled("Notes for its later turns", read_notes(reply))
 
 
 def _titled(title: str, text: str | None) -> Content:

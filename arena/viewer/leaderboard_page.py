@@ -10,7 +10,7 @@ from arena.reports.boards import (
     conduct_tables,
     overall_tables,
     ranking_table,
-    role_name,
+    role_titles,
     suite_tables,
 )
 from arena.standings import leaderboard
@@ -41,7 +41,7 @@ def show(run: Run) -> None:
         draw("leaderboard", of_game(game, rows, details))
         if rows:
             order = details["ordered_by"]
-            spending.show_against_rating(rows, order, _MEASURES[order])
+            spending.show_against_rating(run, rows, order, _MEASURES[order])
     elif several:
         draw("overall", across_games(board))
     else:
@@ -127,7 +127,7 @@ def _roles(game: str, rows: list[Row], details: dict[str, Any]) -> Node:
             "The team's score. Each seat counts here, so a match with itself weighs more than in "
             "the ratings, which count each match once."
         )
-    roles = {role: name(role_name(game, role)) for role in sorted({c["role"] for c in cells})}
+    roles = {role: name(title) for role, title in role_titles(game, details).items()}
     agents = [row["agent"] for row in rows]
     matrix = _matrix(agents, roles, cells, "role", even, lambda _, text: text)
     return section("By role", matrix, about=about)

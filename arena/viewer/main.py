@@ -1,7 +1,6 @@
 """The frame of the app: which run, and which page."""
 
 import logging
-import shlex
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -25,12 +24,12 @@ from arena.viewer import (
     transfer_page,
 )
 from arena.viewer.address import BadLink, lead_to
+from arena.viewer.launch import first_run
 from arena.viewer.markup import label, name_games
 from arena.viewer.parts import notes, tell_apart, text_block
 from arena.viewer.surface import draw
 from games import InputError
 
-_FIRST_RUN = "arena tournament --game kuhn_poker --agent nash --agent random --out"
 _LAYOUT = """<style>
 .stMainBlockContainer { padding: 2.5rem 2.5rem 3rem }
 @media (max-width: 1000px) { .stMainBlockContainer { padding-inline: 1rem } }
@@ -50,7 +49,7 @@ def main() -> None:
     lead_to(st.session_state["run shown"])
     of_run = partial(_of_run, root, runs)
     shows: list[tuple[str, str, str, Callable[[], None]]] = [
-        ("Leaderboard", "", "leaderboard", of_run(leaderboard_page.show)),
+        ("Leaderboard", "", "leaderboard", of_run(_front_page)),
         ("Matches", "matches", "list", of_run(matches_page.show)),
         ("Replay", "replay", "play_circle", of_run(replay_page.show, with_status=False)),
         ("Why it lost", "losses", "troubleshoot", of_run(losses_page.show)),
@@ -58,7 +57,7 @@ def main() -> None:
         ("Training", "training", "show_chart", of_run(partial(training_page.show, runs=runs))),
         ("Transfer", "transfer", "swap_horiz", of_run(transfer_page.show)),
         ("Settings", "settings", "tune", of_run(run_page.show)),
-        ("Play", "play", "casino", partial(play_page.show, runs)),
+        ("Play", "play", "casino", partial(play_page.show, root, runs)),
     ]
     pages = [
         st.Page(
@@ -74,24 +73,31 @@ def main() -> None:
     if current.url_path == "play":
         play_page.remember_address()
     with st.sidebar:
-        _sidebar(runs, pages)
+        _sidebar(runs, pages, current.url_path == "play")
     live.forget()
     current.run()
     live.redraw_when(lambda: run_list.listed(root) != runs)
     live.watch()
 
 
-def _sidebar(runs: Mapping[str, Path], pages: list[st.Page]) -> None:
+def _front_page(run: Run) -> None:
+    """A run that is not for ratings opens on what it is for."""
+    others = {"diagnose": diagnosis_page.show, "transfer": transfer_page.show}
+    others.get(run.settings().get("command", ""), leaderboard_page.show)(run)
+
+
+def _sidebar(runs: Mapping[str, Path], pages: list[st.Page], is_playing: bool) -> None:
     st.header("Selfplay Arena", anchor=False)
     shown = st.session_state["run shown"]
     st.session_state["run"] = shown if shown in runs else None
     if runs:
+        kept = st.query_params.to_dict() if is_playing else {}
         st.selectbox(
             "Run",
             list(runs),
             format_func=run_list.titles(runs, 20).__getitem__,
             key="run",
-            on_change=lambda: st.query_params.from_dict({"run": st.session_state["run"]}),
+            on_change=lambda: st.query_params.from_dict(kept | {"run": st.session_state["run"]}),
         )
     for page in pages:
         query = play_page.last_address() if page.url_path == "play" else {}
@@ -104,8 +110,7 @@ def _of_run(
     def opened() -> None:
         if not runs:
             st.info("There are no runs here yet. This command makes one:")
-            out = shlex.quote(str(root.resolve() / "first"))
-            st.code(f"{_FIRST_RUN} {out}", language=None, wrap_lines=True)
+            st.code(first_run(root), language=None, wrap_lines=True)
         elif (shown := st.session_state["run shown"]) not in runs:
             raise BadLink(f"There is no run {label(shown)} here.")
         else:

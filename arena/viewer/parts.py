@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 
+from arena.reports.boards import signed
 from arena.viewer.markup import Content, Node, el, flags, percent, short_labels, whole_label
 
-_NAME_WIDTH = 26
+NAME_WIDTH = 44
 _INTERVAL = re.compile(r"\[[-+\d.%]+, [-+\d.%]+\]$")
 """In a narrow table, the interval that ends a cell moves below its value."""
 _agents: ContextVar[tuple[str, ...]] = ContextVar("agents", default=())
@@ -36,13 +37,13 @@ def tell_apart(agents: Iterable[str]) -> None:
     _agents.set(tuple(agents))
 
 
-def short_name(agent: str) -> str:
+def short_name(agent: str, width: int = NAME_WIDTH) -> str:
     among = _agents.get()
-    return short_labels(among if agent in among else (agent,), _NAME_WIDTH)[agent]
+    return short_labels(among if agent in among else (agent,), width)[agent]
 
 
-def name(agent: str) -> Node:
-    return el("span.name", short_name(agent), title=whole_label(agent))
+def name(agent: str, width: int = NAME_WIDTH) -> Node:
+    return el("span.name", short_name(agent, width), title=whole_label(agent))
 
 
 def text_block(text: str) -> Node:
@@ -56,7 +57,7 @@ def bar(shares: Iterable[tuple[str, float, str]]) -> Node:
         (
             el(
                 f".{look}",
-                text if share > 0.02 * len(text) else None,
+                el("span", text) if text else None,
                 style=f"width:{percent(share)}",
                 title=text,
             )
@@ -83,15 +84,15 @@ def whisker(value: float, interval: Sequence[float] | None, low: float, high: fl
 
 
 def payoff(value: float) -> Node:
-    return el(f"b{flags(gain=value > 0, loss=value < 0)}", f"{value:+g}" if value else "0")
+    return el(f"b{flags(gain=value > 0, loss=value < 0)}", signed(value))
 
 
 def seat_badge(seat: int) -> Node:
     return el(f"span.badge.seat{seat % 12}", str(seat + 1), title=f"Player {seat + 1}")
 
 
-def seated(seat: int, agent: str, *extra: Content) -> Node:
-    return el("span.who", seat_badge(seat), name(agent), *extra)
+def seated(seat: int, agent: str, *extra: Content, width: int = NAME_WIDTH) -> Node:
+    return el("span.who", seat_badge(seat), name(agent, width), *extra)
 
 
 def lineup(seats: Sequence[str], returns: Sequence[float]) -> Node:

@@ -1,8 +1,9 @@
-"""A person plays. The address only picks among fixed lists of games and opponents."""
+"""A person plays. The address only picks among the games and opponents that are on offer."""
 
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,21 @@ import games
 from agents import Agent, Decision
 from agents.local.options import SETTINGS_FILE
 from agents.local.settings import LocalModel
-from agents.registry import parse_spec
+from agents.registry import AgentSpec, parse_spec
 from arena.engine.referee import Limits, Referee
+from arena.guests.host import Host
+from arena.jobs.entrants import by_name, enter_all
 from arena.records import Fixture
 from arena.safe_text import markdown_text
 from arena.viewer import address, play_table, run_list
 from arena.viewer.human_match import HumanMatch
+from arena.viewer.launch import offer
 from arena.viewer.markup import label
 from arena.viewer.surface import draw
-from games import GameInfo
+from games import GameInfo, InputError, Stopped
 
 _BASELINES = ("minimax", "nash", "scripted", "mcts:200", "random")
+_RUN = "played"
 _KEPT_MATCHES = 100
 _LAST_ADDRESS = "address of the Play page"
 
@@ -37,11 +42,16 @@ class _Checkpoint:
     folder: Path
     saved_at: float
 
+    @property
+    def settings(self) -> Any:
+        """For its experience, which the runner looks up."""
+        return getattr(_model(self.folder, self.saved_at), "settings", None)
+
     def act(self, decisions: Sequence[Decision]) -> Any:
         return _model(self.folder, self.saved_at).act(decisions)
 
 
-def show(runs: Mapping[str, Path]) -> None:
+def show(root: Path, runs: Mapping[str, Path]) -> None:
     checkpoints = _checkpoints(runs)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         game = _choose_game()
@@ -51,17 +61,22 @@ def show(runs: Mapping[str, Path]) -> None:
     if opponent is None:
         st.warning("The chosen opponent is not on offer. A run may have dropped that checkpoint.")
     elif start:
-        _start(game, seat, opponent, checkpoints.get(opponent))
+        try:
+            _start(root, game, seat, opponent, checkpoints.get(opponent))
+        except (InputError, Stopped) as error:
+            st.error(markdown_text(str(error)))
     if (human_match := _matches.get(st.query_params.get("match", ""))) is None:
         if "match" in st.query_params:
-            st.info("That match is gone: the viewer keeps its latest matches only while it runs.")
+            st.info("That match is gone: an unfinished one lasts only while the viewer runs.")
         draw("rules", play_table.rules(game, opened=True))
         return
     shown = st.container()
     with st.spinner("The others are thinking"):
         human_match.let_others_play()
+    if not (human_match.result or human_match.decision()):
+        st.button("Try again")
     with shown:
-        made = draw("table", play_table.whole(human_match))
+        made = draw("table", play_table.whole(human_match, _run_name(root)))
     if made:
         human_match.play(made["turn"], made.get("move"), made.get("message"))
         st.rerun()
@@ -77,23 +92,26 @@ def last_address() -> dict[str, str]:
 
 
 def _choose_game() -> GameInfo:
-    names, wanted = games.names(), st.query_params.get("game")
+    names, wanted = (
+        list(dict.fromkeys([*offer().games, *games.names()])),
+        st.query_params.get("game"),
+    )
     chosen = wanted if wanted in names else names[0]
 
     def change(game: str | None) -> None:
         opponent = st.query_params.get("opponent", "")
-        fits = _is_checkpoint(opponent) or opponent in _baselines(game or chosen)
+        fits = _is_checkpoint(opponent) or opponent in _opponents(game or chosen)
         address.update(game=game, opponent=opponent if fits else None, seat=None, match=None)
 
-    address.select("Game", {name: name for name in names}, chosen, change, width=180)
+    address.select("Game", {name: label(name) for name in names}, chosen, change, width=235)
     return games.info(chosen)
 
 
 def _choose_opponent(
     game: GameInfo, checkpoints: list[str], run_titles: Mapping[str, str]
 ) -> str | None:
-    offered = [*_baselines(game.spec), *checkpoints]
-    wanted = st.query_params.get("opponent", offered[0])
+    offered = [*_opponents(game.spec), *checkpoints]
+    wanted = st.query_params.get("opponent", next(iter(offered), None))
     chosen = wanted if wanted in offered else None
 
     def change(opponent: str | None) -> None:
@@ -114,27 +132,59 @@ def _choose_seat(game: GameInfo) -> int:
     return int(chosen) - 1
 
 
-def _start(game: GameInfo, seat: int, opponent: str, folder: Path | None) -> None:
+def _start(root: Path, game: GameInfo, seat: int, opponent: str, folder: Path | None) -> None:
+    host, person = _host(root), offer().name
+    spec = _entrants().get(opponent)
+    if folder and not spec:
+        spec = AgentSpec(opponent, "hf", LocalModel.of_checkpoint(folder))
+    assert spec, "the opponent is one of those on offer"
+    host.enter(game, {person: {"kind": "human"}}, [spec])
     agent: Agent
-    if folder is None:
-        agent = parse_spec(opponent).build()
-    elif reason := LocalModel.of_checkpoint(folder).refusal(game):
-        st.error(markdown_text(f"{opponent} cannot play {game.spec}: {reason}"))
-        return
-    else:
+    if folder:
         agent = _Checkpoint(folder, folder.stat().st_mtime)
         _model(folder, agent.saved_at)
+    else:
+        agent = _built(opponent)
     name = secrets.token_hex(8)
-    _matches[name] = HumanMatch(game, seat, opponent, agent)
+    _matches[name] = HumanMatch(host, game, seat, person, opponent, agent)
     for oldest in list(_matches)[:-_KEPT_MATCHES]:
         _matches.pop(oldest, None)
     address.update(game=game.spec, opponent=opponent, seat=seat + 1, match=name)
     st.rerun()  # The sidebar's link to this page has to name the new match.
 
 
+@st.cache_resource(show_spinner=False)
+def _host(root: Path) -> Host:
+    """A folder that cannot be written to still allows play that costs nothing."""
+    given = offer()
+    try:
+        return Host(root / _RUN, given)
+    except InputError:
+        if (given.max_cost, given.max_tokens) != (None, None):
+            raise
+        return Host(None)
+
+
+def _run_name(root: Path) -> str | None:
+    """That of the run which gets the matches, if they are stored."""
+    return _RUN if _host(root).run else None
+
+
+@cache
+def _entrants() -> dict[str, AgentSpec]:
+    return {agent.name: agent for agent in enter_all(offer().agents)} | {
+        spec: parse_spec(spec) for spec in _BASELINES if spec not in by_name(offer().agents)
+    }
+
+
+@st.cache_resource(show_spinner="Loading the model")
+def _built(opponent: str) -> Agent:
+    return _entrants()[opponent].build()
+
+
 @st.cache_data(show_spinner=False)
-def _baselines(game: str) -> list[str]:
-    return [spec for spec in _BASELINES if not parse_spec(spec).settings.refusal(games.info(game))]
+def _opponents(game: str) -> list[str]:
+    return [n for n, agent in _entrants().items() if not agent.settings.refusal(games.info(game))]
 
 
 @st.cache_data(show_spinner=False)

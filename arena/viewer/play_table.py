@@ -7,11 +7,13 @@ from collections.abc import Iterator
 
 from agents import Decision
 from arena.records import Match
-from arena.viewer import boards, ending
+from arena.reports.boards import role_of, signed
+from arena.viewer import address, boards, ending
 from arena.viewer.human_match import HumanMatch
-from arena.viewer.markup import Node, el
+from arena.viewer.markup import Node, el, label
 from arena.viewer.parts import folded, payoff, seated, table, text_block
 from games import GameInfo
+from games.registry import rules_of
 from games.rules import TEXT_LIMIT
 from games.talk import MESSAGE_LIMIT
 
@@ -19,12 +21,16 @@ _FEW_MOVES = 14
 """With more legal moves than this, a move can also be typed."""
 
 
-def whole(human_match: HumanMatch) -> Node:
-    if human_match.result:
-        decision, panel = None, _ending(human_match, human_match.result)
-    else:
-        decision = human_match.decision()
+def whole(human_match: HumanMatch, run: str | None = None) -> Node:
+    """`run` is the one that stores the match."""
+    if decision := human_match.decision():
         panel = _turn(human_match, decision)
+    elif human_match.result:
+        panel = _ending(human_match, human_match.result, run)
+    else:
+        panel = el(
+            ".panel", el("h3", "The others cannot go on"), text_block(human_match.problem or "")
+        )
     return el(
         ".split.play",
         el("", _board(human_match, decision)),
@@ -50,13 +56,13 @@ def _board(human_match: HumanMatch, decision: Decision | None) -> Node | None:
         near=human_match.seat,
         ended=decision is None,
     )
-    return boards.draw(human_match.game.name, scene)
+    return boards.draw(rules_of(human_match.game.spec).name, scene)
 
 
 def _turn(human_match: HumanMatch, decision: Decision) -> Node:
     answers = ", ".join(human_match.answers)
     problems = [human_match.problem] if human_match.problem else []
-    problems += [attempt.problem or "" for attempt in decision.refused]
+    problems = problems or [attempt.problem or "" for attempt in decision.refused[-1:]]
     return el(
         ".panel",
         el("h3", "Your turn"),
@@ -85,15 +91,22 @@ def _fields(decision: Decision) -> Iterator[Node]:
     yield el(".moves", moves)
 
 
-def _ending(human_match: HumanMatch, match: Match) -> Node:
+def _ending(human_match: HumanMatch, match: Match, run: str | None) -> Node:
+    stored = el("p.muted", "It is not stored, since the viewer cannot write to its folder.")
+    if run:
+        replay = address.link("replay", "Replay", run=run, match=match.id)
+        stored = el(
+            "p.links", replay, address.link("", "Leaderboard", run=run, game=label(match.game))
+        )
     if not match.returns:
-        return el(".panel", el("h3", "The match is void"), text_block(match.reason or ""))
-    seats = zip(match.seats, match.roles, match.returns, strict=True)
-    rows = ([seated(n, agent), role, payoff(paid)] for n, (agent, role, paid) in enumerate(seats))
+        return el(".panel", el("h3", "The match is void"), text_block(match.reason or ""), stored)
+    seats = enumerate(zip(match.seats, match.returns, strict=True))
+    rows = ([seated(n, agent), role_of(match, n), payoff(paid)] for n, (agent, paid) in seats)
     return el(
         ".panel",
-        el("h3", f"The match is over. Your return: {match.returns[human_match.seat]:+zg}"),
+        el("h3", f"The match is over. Your return: {signed(match.returns[human_match.seat])}"),
         None if match.offender is None else el("p", f"Player {match.offender + 1} forfeited."),
         ending.explanation(match, human_match.game),
         table(["Agent", "Role", "Return"], rows),
+        stored,
     )

@@ -13,9 +13,8 @@ from arena.store.selection import Selection
 from arena.viewer import address, boards, branches, ending, live, timeline, turns
 from arena.viewer.launch import is_named
 from arena.viewer.markup import Content, Node, el, label
-from arena.viewer.parts import folded, lineup, text_block
+from arena.viewer.parts import folded, lineup
 from arena.viewer.place import Place, linked_place
-from arena.viewer.sent_picture import sent_picture
 from arena.viewer.surface import draw
 from games import InputError
 
@@ -73,8 +72,7 @@ def panel(place: Place, analysis: Analysis, advantage: float | None = None) -> N
         return ending.result(place, prices, analysis.pricer, story)
     if place.viewer not in (None, match.turns[place.at].seat):
         return turns.private_turn(place)
-    picture = sent_picture(match, place.at, analysis.playback)
-    return turns.turn(place, prices.get(place.at), analysis.pricer, advantage, picture)
+    return turns.turn(place, prices.get(place.at), analysis.pricer, advantage, analysis.playback)
 
 
 def _linked_match(run: Run) -> Match | None:
@@ -151,13 +149,13 @@ def board(place: Place, analysis: Analysis) -> Node:
     if (playback := analysis.playback) is None:
         seen = [t for t in match.turns[: at + 1] if viewer in (None, t.seat)]
         about = "This game's rules are not loaded here, so this is the latest text that a seat got."
-        latest = text_block(seen[-1].observation) if seen else None
+        latest = el("pre.follow", seen[-1].observation) if seen else None
         return el(".board", el("p.muted", about), latest)
     hides_nothing = playback.rules.perfect_information
     mover = turn.seat if turn and (hides_nothing or viewer in (None, turn.seat)) else None
-    scene = boards.Scene(
-        playback.view(at, viewer), match.seats, mover, near=viewer, ended=place.ended
-    )
+    # The result beside it reveals all, so the last board does too.
+    view = playback.view(at, None) | {"seat": viewer} if place.ended else playback.view(at, viewer)
+    scene = boards.Scene(view, match.seats, mover, near=viewer, ended=place.ended)
     if turn and turn.move and hides_nothing:
         price = analysis.prices.get(at)
         scene = replace(

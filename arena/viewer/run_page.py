@@ -8,7 +8,7 @@ from typing import Any
 
 import streamlit as st
 
-from arena.reports.status import is_running, status
+from arena.reports.status import how_to_continue, is_running, status
 from arena.standings.completion import Status
 from arena.store import Run
 from arena.store.reader import last_change
@@ -70,8 +70,7 @@ def show_status(run: Run) -> None:
     state = found.state(running)
     after = _time_left(folder, found) if running else None
     if state == "Stopped":
-        after = "The same command continues it."
-        after += " With --retry-void it plays every void match again." * bool(found.void)
+        after = how_to_continue(run)
     share = found.done / found.planned if found.planned and state != "Complete" else None
     line = el(
         f".status.{state.lower().replace(' ', '-')}",

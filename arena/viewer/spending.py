@@ -34,9 +34,11 @@ def _cells(spent: Spending) -> list[Content]:
     return [name(spent.agent), whole, void, amount(spent.other_cost, spent.other_tokens)]
 
 
-def show_against_rating(rows: list[Row], key: str, measure: str) -> None:
+def show_against_rating(run: Run, rows: list[Row], key: str, measure: str) -> None:
     """A chart of cost for the agents that have one, and of tokens if that leaves any out."""
-    rated = [row for row in rows if row[key] is not None]
+    models = {n for n, own in run.agents().items() if own.get("kind") in ("hf", "checkpoint")}
+    uncounted = [row["agent"] for row in rows if row["agent"] in models and not row["tokens"]]
+    rated = [row for row in rows if row[key] is not None and row["agent"] not in uncounted]
     priced = [row for row in rated if row["priced"]]
     unpriced = ", ".join(short_name(row["agent"]) for row in rated if not row["priced"])
     drawn = {"cost": priced} if any(row["cost"] for row in priced) else {}
@@ -45,11 +47,14 @@ def show_against_rating(rows: list[Row], key: str, measure: str) -> None:
     about = None if drawn else "No rated agent in this game used tokens or money."
     if unpriced:
         about = f"Without prices, and so shown only by tokens: {unpriced}."
+    if uncounted:
+        left_out = "A local model in choose mode has no tokens counted, and is left out."
+        about = f"{about} {left_out}" if unpriced else left_out
     draw("cost", section("Rating against cost", about=about))
     for spend, shown in drawn.items():
         points = [
             (
-                short_name(row["agent"]),
+                short_name(row["agent"], 32),
                 row[spend] / row["matches"],
                 row[key],
                 *(row[f"{key}_interval"] or [row[key]] * 2),

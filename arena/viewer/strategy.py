@@ -61,4 +61,5 @@ def _hand_last(text: str) -> tuple[int, str, int]:
 
 
 def _mix(policy: Mapping[str, float]) -> Node:
-    return bar((_LOOKS.get(move, "move1"), p, f"{move} {p:.0%}") for move, p in policy.items())
+    shares = [(_LOOKS.get(move, "move1"), p, f"{move} {p:.0%}") for move, p in policy.items()]
+    return el("", bar(shares), el("small.muted.in-words", ", ".join(text for *_, text in shares)))

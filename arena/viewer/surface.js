@@ -14,6 +14,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
     requestAnimationFrame(() => surface.querySelectorAll(".follow").forEach(follow));
     surface.querySelectorAll(".stepper").forEach(steer);
   }
+  requestAnimationFrame(() => returnToRow(surface));
   for (const table of surface.querySelectorAll(".play")) {
     takeMoves(table, (move) => setTriggerValue("move", move));
   }
@@ -21,9 +22,20 @@ export default function ({ data, parentElement, setTriggerValue }) {
     const link = event.target.closest("a[href]");
     if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
+    window.leftBy = { ...window.leftBy, [location.href]: link.href };
     history.pushState({}, "", link.href);
     redraw();
   };
+}
+
+// After the browser's Back, shows the row whose link the reader had followed.
+function returnToRow(surface) {
+  const href = window.leftBy?.[location.href];
+  const link = href && [...surface.querySelectorAll("td a")].find((each) => each.href === href);
+  if (!link) return;
+  delete window.leftBy[location.href];
+  link.focus({ preventScroll: true });
+  link.scrollIntoView({ block: "center" });
 }
 
 // Streamlit follows the history, which is much quicker than loading the page again.
@@ -36,7 +48,11 @@ function steer(stepper) {
   const slider = stepper.querySelector("input");
   const { address, key } = stepper.dataset;
   const drawn = () => Number(slider.getAttribute("value"));
-  const wanted = () => Number(new URLSearchParams(location.search).get(key) ?? drawn());
+  const wanted = () => {
+    const query = new URLSearchParams(location.search);
+    // With `of`, the address counts the frames of the seat whose view the reader has just left.
+    return Number((query.has("of") ? null : query.get(key)) ?? drawn());
+  };
   // One request at a time: of several that overlap, Streamlit may end up showing an earlier one.
   let askedAt = -Infinity;
   const catchUp = () => {

@@ -9,7 +9,19 @@ from typing import Any
 
 import streamlit as st
 
-from arena.reports.run_groups import Metrics, RunGroup, Spread, differing, group_runs
+from arena.reports.run_groups import (
+    Metrics,
+    Parent,
+    RunGroup,
+    Spread,
+    differing,
+    from_first_parent,
+    group_runs,
+    metric_title,
+    parents,
+    shared_steps,
+    short_seed_notes,
+)
 from arena.reports.status import is_running
 from arena.reports.training_warnings import problems
 from arena.standings.game_names import with_shown_names
@@ -35,23 +47,30 @@ def show(run: Run, runs: Mapping[str, Path]) -> None:
         evolution.show_summary(run)
     settings = _settings_of(runs)
     chosen = [shown, *_choose_others(shown, runs, settings)]
-    metrics, states = {}, {}
+    metrics: dict[str, Metrics] = {}
+    states = {}
     for name in chosen:
         with open_run(runs[name]) as opened:
             metrics[name] = with_shown_names(opened.metrics(), opened.games())
             found = run_page.current_status(opened)
             states[name] = f"{found.state(is_running(opened.folder))}: {found.count()}"
     drawn = [name for name in chosen if metrics[name]]
-    groups = group_runs({name: settings[name] for name in drawn})
+    began = {child: own for child, own in parents(settings, runs).items() if child in chosen}
+    # Named by its settings, a run would have its parent's name, and the parent would not.
+    by_settings = not any(parent.run in drawn for parent in began.values())
+    groups = group_runs({name: settings[name] for name in drawn}, _LEGEND_WIDTH * by_settings)
+    unit, placed = "Generation" if evolved else "Step", from_first_parent(metrics, began)
     titles = run_list.titles(runs, _LEGEND_WIDTH)
     draw(
         "about the curves",
+        (_parent(child, parent, chosen) for child, parent in began.items()),
         _other_seeds(chosen, settings),
+        (el("p.notice", note) for note in short_seed_notes(groups, placed, unit)),
         (el("p.notice", f"{titles[n]} has no curves.") for n in chosen[1:] if n not in drawn),
         (_warnings(metrics[name], titles[name] if chosen[1:] else "This run") for name in drawn),
         _differences(groups, settings, states, titles) if drawn[1:] else None,
     )
-    curves = _charts(groups, metrics, "Generation" if evolved else "Step")
+    curves = _charts(groups, placed, unit)
     _in_pairs(curves[:_SHOWN_AT_ONCE])
     if rest := curves[_SHOWN_AT_ONCE:]:
         # Drawn only when opened: each chart takes a browser a tenth of a second.
@@ -87,7 +106,7 @@ def _choose_others(
     command = settings[shown].get("command")
     alike = [name for name, own in settings.items() if own.get("command", command) == command]
     if offered := [name for name in runs if name in (*alike, *chosen) and name != shown]:
-        st.session_state["compare"] = chosen
+        address.set_widget("compare", chosen)
         st.multiselect(
             "Overlay other runs",
             offered,
@@ -98,6 +117,13 @@ def _choose_others(
             on_change=lambda: address.update(compare=st.session_state["compare"]),
         )
     return chosen
+
+
+def _parent(child: str, parent: Parent, chosen: list[str]) -> Node:
+    after: Content = " Its steps are counted on from there."
+    if parent.run not in chosen:
+        after = [" ", address.link("training", "Draw both", compare=[*chosen[1:], parent.run])]
+    return el("p", parent.note(child), after)
 
 
 def _other_seeds(chosen: list[str], settings: Mapping[str, dict[str, Any]]) -> Node | None:
@@ -157,7 +183,7 @@ def _charts(
     families: dict[str, list[charts.Curve]] = defaultdict(list)
     skills, legend = [], _legend(groups)
     for group in groups:
-        curves = group.curves(metrics)
+        curves = {name: shared_steps(curve) for name, curve in group.curves(metrics).items()}
         if "trueskill/mu" in curves:
             skills.append(charts.Curve(legend[group.name], "", _skill_band(curves)))
         for name, curve in curves.items():
@@ -165,7 +191,7 @@ def _charts(
             if family != "trueskill":
                 families[family].append(charts.Curve(legend[group.name], series, curve))
     order = [family for family in dict.fromkeys([*_FIRST, *families]) if family in families]
-    titled = [(label(family).capitalize(), families[family]) for family in order]
+    titled = [(metric_title(label(family)), families[family]) for family in order]
     if skills:
         titled.insert(1, ("Checkpoint rating (TrueSkill ± 2 sigma)", skills))
     return [charts.curves(title, lines, list(legend.values()), x_title) for title, lines in titled]

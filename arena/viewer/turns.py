@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 
+from arena.analysis.playback import Playback
 from arena.analysis.prices import Price, Pricer
 from arena.records import Turn
-from arena.reports.boards import role_name
+from arena.reports.boards import role_of, signed
 from arena.viewer import exchange
 from arena.viewer.markup import Content, Node, el, flags, label
 from arena.viewer.parts import bar, facts, folded, seated, table
 from arena.viewer.place import Place
+from arena.viewer.sent_picture import sent_picture
+from games.registry import is_plain
+from games.talk import MESSAGE_LIMIT, spoken
 
 _LISTED_MOVES, _FOLDED_MOVES = 9, 500
 
@@ -18,24 +22,25 @@ def turn(
     price: Price | None,
     pricer: Pricer | None,
     advantage: float | None,
-    picture: Content = None,
+    playback: Playback | None,
 ) -> Node:
     match, made = place.match, place.match.turns[place.at]
     # A reward and an advantage come of what follows the turn, and of what the others hold.
     earned = () if place.has_secrets else _earnings(made, advantage)
-    role = label(role_name(match.game, match.roles[made.seat]))
+    role = label(role_of(match, made.seat))
     return el(
         ".panel",
         _title(place),
         seated(made.seat, match.seats[made.seat], el("span.muted", f"as {role}")),
         _move(made),
-        made.message and el("p", "Says ", el("q", made.message)),
+        made.message and _said(place, made.message, playback),
         el("p.muted", "Says nothing.") if made.message == "" else None,
         _verdict(price, pricer) if price and pricer else None,
         _moves(made, price),
         facts([*earned, *_spending(made)]),
         exchange.replies(made),
-        picture,
+        exchange.notes(made, match.turns[place.at + 1 :]),
+        sent_picture(match, place.at, playback),
         exchange.prompt(made),
     )
 
@@ -68,6 +73,21 @@ def _move(made: Turn) -> Node | None:
         return el("p", "Plays ", el("b", made.move))
     asked = el("small.muted.below", f"Free text. The game asked for {made.free_text}.")
     return el("p", "Types ", el("b", el("q", made.move)), asked)
+
+
+def _said(place: Place, message: str, playback: Playback | None) -> Node:
+    """What the others heard. A user's own game may do anything with a message."""
+    if not (is_plain(place.match.game) or place.match.game.startswith("textarena:")):
+        return el("p", "Gives the game the message ", el("q", message))
+    views = [playback.view(at, None) for at in (place.at, place.at + 1)] if playback else [{}, {}]
+    before, after = (view.get("events", []) for view in views)
+    verb = "Whispers" if any(e["kind"] == "whisper" for e in after[len(before) :]) else "Says"
+    heard = spoken(message)
+    lost = len(" ".join(message.split())) - len(heard)
+    cut = el("small.muted.below", f"The game cut off {lost:,} more characters.")
+    return el(
+        "p", f"{verb} ", el("q", heard), cut if len(heard) == MESSAGE_LIMIT and lost > 0 else None
+    )
 
 
 def _verdict(price: Price, pricer: Pricer) -> Node:
@@ -120,7 +140,7 @@ def _earnings(made: Turn, advantage: float | None) -> Iterator[tuple[str, str]]:
     if advantage is not None:
         yield "Advantage", f"{advantage:+z.3f}"
     if made.reward:
-        yield "Reward", f"{made.reward:+zg}"
+        yield "Reward", signed(made.reward)
 
 
 def _spending(made: Turn) -> Iterator[tuple[str, str]]:

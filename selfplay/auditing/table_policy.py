@@ -12,9 +12,8 @@ from agents.types import sample
 from arena.records import digest
 from games import InputError
 from games.solvers.walk import Graph, Vector
-from selfplay.credit.advantages import ByTurn
 from selfplay.credit.estimators import Question
-from selfplay.credit.trajectories import Batch
+from selfplay.credit.trajectories import Batch, ByTurn
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -11,7 +11,7 @@ from agents import Agent, Reply
 from arena.engine.runner import play_in_order
 from arena.guests.chat import Chat, ChatAgent, Respond
 from arena.guests.host import Host, seating
-from arena.jobs.conditions import Conditions
+from arena.jobs.conditions import FIXED_CONDITIONS, Conditions
 from arena.jobs.entrants import Entrant, enter
 from arena.records import Match
 from games import InputError
@@ -43,7 +43,7 @@ class Table:
     def __init__(
         self, game: str, opponent: Entrant | None, out: str | Path | None, options: dict[str, Any]
     ) -> None:
-        limits = {key: options[key] for key in ("seed", "retries", "max_turns") if key in options}
+        limits = {key: value for key, value in options.items() if key in FIXED_CONDITIONS}
         conditions = validate(Conditions, limits, "the limits")
         self.game = games.info(game)
         self.chat = Chat({key: value for key, value in options.items() if key not in limits})

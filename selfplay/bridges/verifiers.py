@@ -64,7 +64,7 @@ _SEATS: dict[str, Any] = {f"seat{n}": (vf.AgentConfig, _SEAT) for n in range(_MO
 GameConfig = create_model("GameConfig", __base__=_Options, **_SEATS)
 
 
-class Game(vf.Env[GameConfig]):  # type: ignore[valid-type]
+class Game(vf.Env[GameConfig]):
     """An episode is a match. Each seat has a trace, whose reward is the seat's return."""
 
     async def start(self) -> None:
@@ -132,4 +132,5 @@ class OneRequest(vf.Harness[vf.HarnessConfig]):
 
     async def resume(self, *arguments: Any) -> Any:
         *same, data, messages = arguments[:8]
-        return await self.launch(*same, data.model_copy(update={"prompt": messages}))
+        same.append(data.model_copy(update={"prompt": messages}))
+        return await self.launch(*same)

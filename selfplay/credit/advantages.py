@@ -15,11 +15,16 @@ from games import Stopped
 from games.specs import Options
 from selfplay.credit.estimators import Estimates, Estimator, StateReader, pooled
 from selfplay.credit.rewards import Reward, add_rewards
-from selfplay.credit.trajectories import POLICY, Batch, Trajectory, policy_turns, trajectories
+from selfplay.credit.trajectories import (
+    POLICY,
+    Batch,
+    ByTurn,
+    Trajectory,
+    policy_turns,
+    trajectories,
+)
 from selfplay.parts import WITH_ADVANTAGES, Needs
 
-ByTurn = list[list[float]]
-"""A trajectory's advantages: for each turn one number, or one for each of its tokens."""
 _LEAST_RANGE = 0.1
 """A group whose surprisals lie closer together is left alone, or rounding would be magnified."""
 

@@ -61,6 +61,8 @@ class Trajectory:
 
 
 Batch = Sequence[Trajectory]
+ByTurn = list[list[float]]
+"""A trajectory's advantages: for each turn one number, or one for each of its tokens."""
 
 
 def trajectories(matches: Iterable[Match]) -> list[Trajectory]:

@@ -10,9 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from selfplay.credit.advantages import ByTurn
 from selfplay.credit.estimators import StateReader
-from selfplay.credit.trajectories import Batch
+from selfplay.credit.trajectories import Batch, ByTurn
 
 RETAINED = 0.5
 

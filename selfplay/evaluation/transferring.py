@@ -86,7 +86,7 @@ def transfer(
     files = {str(file): read_questions(Path(file))[:limit] for file in questions}
     if not infos and not files:
         raise InputError("name a game or a question file: this run has no held-out game")
-    models, bases = dict(trained), {}
+    models, bases = dict(trained), dict[str, str]()
     for name, own in trained.items():
         if files:
             check_answers_questions(name, own.is_fitted, bool(own.roles))
@@ -170,7 +170,7 @@ class _Study:
 
     def ask(self, name: str, settings: LocalModel) -> Scores:
         stored = {own.file: own.rows for own in answers(self.run) if own.agent == name}
-        model, scores, limits = None, {}, self.limits
+        model, scores, limits = None, Scores(), self.limits
         for file, asked in self.files.items():
             if len(rows := stored.get(file, [])) < len(asked):
                 model = model or load_model(settings)

@@ -16,8 +16,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from arena.records import Turn, digest
-from selfplay.credit.advantages import ByTurn
-from selfplay.credit.trajectories import Trajectory
+from selfplay.credit.trajectories import ByTurn, Trajectory
 
 if TYPE_CHECKING:
     from torch import Tensor

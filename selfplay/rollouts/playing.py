@@ -20,8 +20,8 @@ from arena.records import Fixture, Match, digest
 from arena.reports.training_warnings import GAP
 from arena.store import Run, RunWriter
 from games import Stopped
-from selfplay.credit.advantages import ByTurn, advantages_by_match, describe_play
-from selfplay.credit.trajectories import POLICY, Batch, policy_turns, with_branches
+from selfplay.credit.advantages import advantages_by_match, describe_play
+from selfplay.credit.trajectories import POLICY, Batch, ByTurn, policy_turns, with_branches
 from selfplay.learning import checkpoints
 from selfplay.learning.policy import Expected, Policy
 from selfplay.learning.rescoring import Rescorer

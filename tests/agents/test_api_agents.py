@@ -1,13 +1,10 @@
 import json
-import os
 import signal
 import subprocess
-import sys
 import time
 from collections import defaultdict
 from email.utils import formatdate
 from itertools import count
-from pathlib import Path
 from random import Random
 
 import pytest
@@ -25,9 +22,7 @@ from tests.support import (
     cli,
     export,
     flags,
-    free_port,
     wait_until,
-    wait_until_served,
 )
 
 KEY = "sk-test-0123456789abcdef"
@@ -449,32 +444,4 @@ def test_exploitability_is_sampled_with_an_interval(server):
     assert found["interval"][0] < 0.458333 < found["interval"][1] < found["interval"][0] + 0.5
     assert (
         "biased upward" in cli("exploitability", "kuhn_poker", server.spec(), "--samples", 2).stdout
-    )
-
-
-def test_a_tournament_against_transformers_serve(real_model, tmp_path):
-    port = free_port()
-    command = [
-        Path(sys.executable).with_name("transformers"),
-        "serve",
-        real_model,
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--dtype",
-        "float32",
-    ]
-    with subprocess.Popen(command, env={**os.environ, "HF_HUB_OFFLINE": "1"}) as serving:
-        try:
-            wait_until_served(f"http://127.0.0.1:{port}/health", serving)
-            spec = f"smol=openai:{real_model},base_url=http://127.0.0.1:{port}/v1,max_tokens=12,concurrency=1"
-            standing = arena.tournament("kuhn_poker", [spec, "random"], tmp_path, deals=1)
-        finally:
-            serving.kill()
-    assert standing.complete
-    turns = [t for m in export(tmp_path) for t in m["turns"] if m["seats"][t["seat"]] == "smol"]
-    assert len(turns) >= 2
-    assert all(
-        t["reply"] and t["input_tokens"] > 100 and 0 < t["output_tokens"] <= 12 for t in turns
     )

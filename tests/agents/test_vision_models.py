@@ -49,10 +49,13 @@ def llava(tokenizer, text):
 
 @pytest.fixture(scope="module", params=[idefics3, llava])
 def folder(request, tiny_model, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("vision")
+    return save_seeing_model(request.param, tiny_model, tmp_path_factory.mktemp("vision"))
+
+
+def save_seeing_model(family, tiny_model, folder):
     text = {"model_type": "llama", "num_hidden_layers": 2, "vocab_size": 1003, **SIZES}
     text |= {"initializer_range": 0.2, "eos_token_id": 0}
-    processor, config = request.param(transformers.AutoTokenizer.from_pretrained(tiny_model), text)
+    processor, config = family(transformers.AutoTokenizer.from_pretrained(tiny_model), text)
     torch.manual_seed(0)
     transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
     processor.save_pretrained(folder)

@@ -19,6 +19,7 @@ import selfplay
 from agents.prompts.experience import Entry, Experience
 from agents.prompts.messages import estimate_tokens
 from agents.registry import parse_spec
+from arena.guests.host import Host
 from arena.jobs import experience as reading
 from arena.store import RunWriter
 from arena.tournaments.forecast import forecast
@@ -108,7 +109,7 @@ def test_it_reaches_api_models_and_local_ones_in_every_mode(server, tiny_model, 
         turns = [turn for match in self_play("kuhn_poker", agent, 2) for turn in match.turns]
         assert {turn.prompt.count("A player saw:") for turn in turns} == {2}
         assert not any("A player saw" in turn.observation for turn in turns)
-    against_a_person = HumanMatch(games.info("kuhn_poker"), 1, "model", agent)
+    against_a_person = HumanMatch(Host(None), games.info("kuhn_poker"), 1, "You", "model", agent)
     agent.act = lambda decisions: [turns.append(decisions[0].text) or "bet"]
     against_a_person.let_others_play()
     assert "A player saw" in turns[-1]

@@ -305,7 +305,7 @@ def test_a_person_plays_on_the_board_and_cannot_beat_minimax(page):
         settle(page)
         empty.first.click()
         expect(empty).not_to_have_count(free)
-    expect(ending).to_contain_text(re.compile(r"Your return: (-1|\+0)"))
+    expect(ending).to_contain_text(re.compile(r"Your return: (-1|0)"))
 
 
 def test_a_person_plays_a_checkpoint_and_is_sent_only_their_own_card(page):

@@ -10,6 +10,7 @@ from agents import Reply
 from agents.baselines.simple import choices
 from arena.analysis.playback import play_back
 from arena.engine.referee import Limits
+from arena.guests.host import Host
 from arena.viewer import boards, play_table
 from arena.viewer.human_match import HumanMatch
 from arena.viewer.markup import label
@@ -39,7 +40,11 @@ def test_a_drawing_follows_the_match_and_differs_by_seat_where_anything_is_hidde
 
 @pytest.mark.parametrize("game", games.names())
 def test_a_person_can_play_any_game_out_and_gets_only_their_own_view(game):
-    human_match, rng, played = HumanMatch(games.info(game), 1, "bot", Bot(talk)), Random(0), []
+    human_match, rng, played = (
+        HumanMatch(Host(None), games.info(game), 1, "You", "bot", Bot(talk)),
+        Random(0),
+        [],
+    )
     human_match.let_others_play()
     while human_match.result is None:
         assert human_match.view()["seat"] == human_match.decision().seat == 1
@@ -56,7 +61,8 @@ def test_a_person_can_play_any_game_out_and_gets_only_their_own_view(game):
 
 def test_a_person_sees_every_roll_since_their_last_move(monkeypatch):
     monkeypatch.setattr("secrets.randbits", lambda _: 0)
-    human_match = HumanMatch(games.info("pig"), 0, "bot", Bot(lambda _: "hold"))
+    human_match = HumanMatch(Host(None), games.info("pig"), 0, "You", "bot", Bot(lambda _: "hold"))
+    human_match.let_others_play()
     while not human_match.answers:  # Until a 1 ends the turn.
         human_match.play(human_match.turn_token, "roll", None)
         human_match.let_others_play()
@@ -66,7 +72,7 @@ def test_a_person_sees_every_roll_since_their_last_move(monkeypatch):
 
 @pytest.mark.parametrize(("seat", "corner"), [(0, "h1"), (1, "a8")])
 def test_a_chess_board_has_ones_own_side_below_and_a_click_for_each_move(seat, corner):
-    human_match = HumanMatch(games.info("chess"), seat, "bot", Bot())
+    human_match = HumanMatch(Host(None), games.info("chess"), seat, "You", "bot", Bot())
     human_match.let_others_play()
     legal = human_match.decision().legal_moves
     scene = boards.Scene(human_match.view(), "ab", clickable=legal, near=seat)

@@ -18,6 +18,7 @@ from tests.prompted_model import obedient
 from tests.support import ROOT, Bot, self_play
 
 LONG = "a-model-with-a-very-long-name-selfplay-step-"
+CLAUDE = "openai:anthropic/claude-sonnet-4.5"
 HUNG_QUEEN = ["e4", "Nh6", "d4", "Ng4", "Qxg4", "e6", "Nc3", "Qg5"]
 
 
@@ -48,10 +49,12 @@ def store(folder, matches):
         run.add_matches(matches)
 
 
-def store_curves(folder, seed, rate):
+def store_curves(folder, seed, rate, steps=3, **more):
     with RunWriter(folder) as run:
-        run.save_settings({"command": "train", "steps": 3, "seed": seed, "learning_rate": rate})
-        for step in (1, 2, 3):
+        run.save_settings(
+            {"command": "train", "steps": 3, "seed": seed, "learning_rate": rate} | more
+        )
+        for step in range(1, steps + 1):
             run.add_metrics(step, {"exploitability": (1 + seed) / step, "entropy": 0.001})
 
 
@@ -73,6 +76,13 @@ def runs(browser, tmp_path_factory):
     store(root / "tree", [parent, *branches])
     for name, seed, rate in [("seed-0", 0, 0.1), ("seed-1", 1, 0.1), ("faster", 0, 0.2)]:
         store_curves(root / name, seed, rate)
+    arena.tournament(
+        "kuhn_poker", {CLAUDE: "random", "openai:b": "random"}, root / "named", deals=13
+    )
+    store_curves(root / "strategy", 0, 0.3)
+    with RunWriter(root / "strategy") as run:
+        mixes = {text: {"fold": 0.26, "call": 0.74} for text in games.equilibrium("kuhn_poker")}
+        run.add_artefact("strategy/kuhn_poker", 1, mixes)
     weak = f"py:{ROOT}/examples/weak_bots.py:FirstListed"
     arena.diagnose("kuhn_poker", weak, root / "diagnosis", deals=10)
     with MockServer(answer) as server:
@@ -165,7 +175,7 @@ def test_short_tactics_are_blunders_however_the_match_stands(page, runs):
 def test_losses_in_games_of_talk_lead_to_what_decided_them(page, runs):
     visit(page, "losses", run="talk", game="negotiation")
     row(page, "A trade that it offered").get_by_role("link", name="Replay").click()
-    see(page, "Plays accept")
+    see(page, "Plays offer")
     page.get_by_text("Result", exact=True).click()
     expect(page.locator(".deciding")).to_contain_text(re.compile(r"gave \d .* Gains: Player 1"))
     replay(page, runs, "talk", game="avalon,talk=false")
@@ -204,3 +214,70 @@ def test_a_branch_links_to_its_parent_and_a_diagnosis_has_its_findings(page, run
     see(page, "A branch from turn 2 of match")
     visit(page, "diagnosis", run="diagnosis")
     see(page, "It favours the first listed move.")
+
+
+def test_a_band_ends_where_a_seed_ends_and_a_child_goes_on_from_its_parent(page, runs):
+    store_curves(runs / "seed-2", 2, 0.1, steps=2)
+    visit(page, "training", run="seed-0", compare="seed-2")
+    see(page, "seed-2 has only reached step 2 of the 3")
+    store_curves(runs / "child", 0, 0.2, model=f"{runs}/faster/checkpoints/step-2")
+    visit(page, "training", run="child")
+    page.get_by_role("link", name="Draw both").click()
+    see(page, "child began from step 2 of faster. Its steps are counted on")
+    expect(page.get_by_role("columnheader")).to_have_text(["", "child", "faster"])
+    settle(page)
+    box = page.get_by_role("combobox", name="Overlay other runs")
+    box.fill("see")
+    with RunWriter(runs / "child") as run:
+        run.add_metrics(2, {"kl": 0.1, "invalid rate": 1.0})
+    see(page, "child: at step 2")
+    expect(box).to_have_value("see")
+
+
+def test_the_status_says_what_the_terminal_said(page):
+    visit(page, "settings", run="stopped")
+    expect(page.locator(".status")).to_contain_text("Run again with a higher limit")
+
+
+def test_steps_count_from_the_view_that_is_shown(page, runs):
+    match = first_match(runs / "talk", game="werewolf,players=5,talk=false")
+    turns = [[n for n, turn in enumerate(match.turns) if turn.seat == seat] for seat in range(5)]
+    busy, quiet = (pick(range(5), key=lambda seat: len(turns[seat])) for pick in (max, min))
+    assert turns[busy][0] == 0 < turns[busy][1] < turns[quiet][0] + 5
+    visit(page, "replay", run="talk", match=match.id, seat=busy + 1, frame=len(turns[busy]))
+    page.get_by_title(f"As Player {quiet + 1} saw it").click()
+    see(page, "Another seat's turn")
+    page.get_by_role("button", name="Back").click()
+    earlier = sum(turn < turns[busy][-1] for turn in turns[quiet])
+    see(page, f"Player {quiet + 1}'s turn {earlier}" if earlier else "The deal")
+
+
+def test_names_can_be_read_and_searched_and_back_finds_the_row(page):
+    visit(page, "", run="talk", game="avalon,talk=false")
+    see(page, "Merlin (good)")
+    visit(page, "matches", run="named")
+    expect(page.locator("td .name", has_text=CLAUDE).first).to_be_visible()
+    settle(page)
+    page.get_by_role("combobox", name="Agent", exact=False).first.fill("claude")
+    expect(page.get_by_role("option", name=CLAUDE)).to_be_visible()
+    page.keyboard.press("Escape")
+    page.locator("a.id").last.click()
+    see(page, "Turn 1 of")
+    page.go_back()
+    expect(page.locator("a.id").last).to_be_in_viewport()
+
+
+def test_a_phone_cuts_no_label_and_wraps_no_board(page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    visit(page, "losses", run="tactics", game="connect_four")
+    board = page.locator("td pre").first
+    height = board.evaluate("pre => pre.scrollHeight")
+    assert height == board.evaluate(
+        "pre => { pre.style.whiteSpace = 'pre'; return pre.scrollHeight }"
+    )
+    visit(page, "training", run="strategy")
+    expect(page.locator(".in-words", has_text="fold 26%").first).to_be_visible()
+    assert page.locator(".bar span").evaluate_all("""spans => spans.every(span => {
+        const [own, box] = [span, span.parentElement].map(each => each.getBoundingClientRect());
+        return own.right <= box.right + 1 || own.top >= box.bottom - 1;
+    })""")

@@ -1,12 +1,22 @@
 """The curves of training and evolution, with runs that differ only in seed drawn as one."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from arena.reports.arms import RESULTS, contrast_table, contrasts
 from arena.reports.boards import Row, TextTable
 from arena.reports.paper import figures
 from arena.reports.paper.contents import Chart, Section, StoredRun, Table
-from arena.reports.run_groups import RunGroup, Spread, group_runs
+from arena.reports.run_groups import (
+    RunGroup,
+    Spread,
+    from_first_parent,
+    group_runs,
+    metric_title,
+    parents,
+    shared_steps,
+    short_seed_notes,
+)
 from games.errors import unknown
 
 _MAIN_METRICS = (*RESULTS, "return", "entropy", "invalid rate")
@@ -38,18 +48,22 @@ def curve_sections(runs: Sequence[StoredRun], metrics: Sequence[str]) -> Iterato
 
 
 def _section(title: str, unit: str, runs: Sequence[StoredRun], metrics: Sequence[str]) -> Section:
-    groups = group_runs({run.name: run.settings for run in runs})
+    settings = {run.name: run.settings for run in runs}
+    began = parents(settings, {run.name: Path(run.name) for run in runs})
+    measured = from_first_parent({run.name: run.metrics for run in runs}, began)
+    groups = group_runs(settings, 0 if began else _LABEL_WIDTH)
     labels = figures.labels([group.name for group in groups], _LABEL_WIDTH)
-    spreads = {g.name: g.curves({run.name: run.metrics for run in runs}) for g in groups}
+    spreads = {g.name: g.curves(measured) for g in groups}
     curves = {
-        name: {metric: _shared_steps(curve) for metric, curve in own.items()}
+        name: {metric: shared_steps(curve) for metric, curve in own.items()}
         for name, own in spreads.items()
     }
     # Teachers are among the settings, so all the runs of a group have the same.
     by_name = {run.name: run for run in runs}
     taught = {group.name: note for group in groups if (note := by_name[group.runs[0]].taught)}
     notes = {name: f"{labels[name]}: {note}" for name, note in taught.items()}
-    section = Section(title, [*notes.values(), *_unfinished_notes(groups, runs, unit)])
+    lineage = [parent.note(child) for child, parent in began.items()]
+    section = Section(title, [*notes.values(), *lineage, *short_seed_notes(groups, measured, unit)])
     last_values, prefix = [], "" if unit == "Step" else f"{title} "
     for metric, y_title in figures.labels(metrics, _LABEL_WIDTH).items():
         drawn = {name: own[metric] for name, own in curves.items() if metric in own}
@@ -57,20 +71,20 @@ def _section(title: str, unit: str, runs: Sequence[StoredRun], metrics: Sequence
             continue
         lines = {_legend(labels[n], curve, n in taught): curve for n, curve in drawn.items()}
         looks = [list(curves).index(name) for name in drawn]
-        caption = f"{_spoken(metric)}."
+        caption = f"{metric_title(metric)}."
         if any(_last(curve)[1].seeds > 1 for curve in drawn.values()):
             caption += (
                 " A line is the mean over seeds, and its band spans the lowest to the highest."
             )
         caption = " ".join([caption, *(notes[name] for name in drawn if name in notes)])
-        figure = figures.curves(lines, looks, unit, _spoken(y_title))
+        figure = figures.curves(lines, looks, unit, metric_title(y_title))
         section.charts.append(Chart(f"{prefix}curve {metric}", figure, caption))
         last_values += [(metric, name, *_last(curve)) for name, curve in drawn.items()]
     if last_values:
         header = ["Metric", "Runs", unit, "Seeds", "Mean [lowest, highest]"]
         shown = {name: label + " (taught)" * (name in taught) for name, label in labels.items()}
         cells = [
-            [_spoken(metric), shown[name], str(step), str(spread.seeds), _with_range(spread)]
+            [metric_title(metric), shown[name], str(step), str(spread.seeds), _with_range(spread)]
             for metric, name, step, spread in last_values
         ]
         text = TextTable(f"{title}: the last value of each curve", header, cells)
@@ -93,25 +107,6 @@ def _section(title: str, unit: str, runs: Sequence[StoredRun], metrics: Sequence
     return section
 
 
-def _shared_steps(curve: Curve) -> Curve:
-    """Only the steps that every seed has: a mean would jump where a seed drops out."""
-    seeds = max(spread.seeds for spread in curve.values())
-    return {step: spread for step, spread in curve.items() if spread.seeds == seeds}
-
-
-def _unfinished_notes(
-    groups: Sequence[RunGroup], runs: Sequence[StoredRun], unit: str
-) -> Iterator[str]:
-    reached = {run.name: max(map(max, run.metrics.values()), default=0) for run in runs}
-    for group in groups:
-        furthest = max(reached[run] for run in group.runs)
-        for run in (run for run in group.runs if reached[run] < furthest):
-            yield (
-                f"{run} has only reached {unit.lower()} {reached[run]} of the {furthest} that "
-                "another seed has, and the curves that it is part of end there."
-            )
-
-
 def _differences_table(name: str, groups: Sequence[RunGroup], labels: Mapping[str, str]) -> Table:
     keys = list(groups[0].differences)
     rows = [[key, *(group.differences[key] for group in groups)] for key in keys]
@@ -127,10 +122,6 @@ def _legend(label: str, curve: Curve, is_taught: bool) -> str:
     """A figure may be shown without its caption, so it says itself who was taught."""
     seeds = _last(curve)[1].seeds
     return f"{label} ({seeds} seed{'s' * (seeds > 1)}{', taught' * is_taught})"
-
-
-def _spoken(metric: str) -> str:
-    return metric[0].upper() + metric[1:].replace("/", ": ", 1)
 
 
 def _with_range(spread: Spread) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from arena.viewer.boards import diplomacy, duels, grids, hanabi, hidden_roles, trades, words
 from arena.viewer.boards.scene import Scene, log
 from arena.viewer.markup import Content, Node, el
-from arena.viewer.parts import seat_badge, text_block
+from arena.viewer.parts import seat_badge
 from games.rules import View
 
 __all__ = ["DRAWINGS", "Scene", "draw"]
@@ -38,12 +38,20 @@ DRAWINGS: dict[str, Callable[[Scene], Content]] = {
 
 def draw(game: str, scene: Scene) -> Node:
     """A game with no drawing of its own has its text in its view."""
-    view, drawing = scene.view, DRAWINGS.get(game, lambda _: text_block(scene.view["text"]))
+    view, drawing = scene.view, DRAWINGS.get(game, _as_text)
     board = (
         el("p.muted", "Planning, before the deal") if "planning_round" in view else drawing(scene)
     )
     plan = log([seat_badge(seat), el(".bubble", text)] for seat, text in view.get("plan", ()))
     return el(".board", board, plan, _seats_own(view), data_game=game)
+
+
+def _as_text(scene: Scene) -> Node:
+    """It scrolls to its end, where the news are. TextArena's whole truth has each seat's text."""
+    text, seat = scene.view["text"], scene.near if scene.mover is None else scene.mover
+    if not isinstance(text, str):
+        text = max(text, key=len) if seat is None else text[seat]
+    return el("pre.follow", text)
 
 
 def _seats_own(view: View) -> Iterator[Node]:

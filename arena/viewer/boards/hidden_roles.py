@@ -68,7 +68,7 @@ def _round_table(scene: Scene, standing: Callable[[int], tuple[str, str]], centr
         chairs.append(
             el(
                 f".chair{look}{flags(moving=seat == scene.mover)}",
-                seated(seat, agent),
+                seated(seat, agent, width=26),
                 el("small", known),
                 style=f"left:{percent(left)};top:{percent(top)}",
                 data_move=scene.legal(*(f"{verb} {seat + 1}" for verb in _AIMED_AT_A_SEAT)),
