@@ -6,6 +6,7 @@ LoRA of rank 16 on all linear layers, in float32. Each side's second step is tim
 
 import sys
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
@@ -44,8 +45,7 @@ def our_step(game):
         patch.object(Rollouts, "play", noted),
         suppress(KeyboardInterrupt),
     ):
-        with open(recipe := f"{folder}/plain.toml", "w") as file:  # noqa: PTH123
-            file.write("extends = false")
+        (recipe := Path(folder, "plain.toml")).write_text("extends = false")
         selfplay.train(recipe, f"{folder}/run", **keys)
     return Cost(costs[-1].seconds, costs[-1].tokens, turns)
 

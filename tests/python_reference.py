@@ -7,7 +7,6 @@ import ast
 import dataclasses
 import importlib
 import inspect
-import itertools
 import re
 import textwrap
 
@@ -20,7 +19,7 @@ HEAD = """\
 
 These names stay compatible from release to release, and all other modules may change. Bad input
 raises `games.InputError`, and work that has stopped but can be continued raises `games.Stopped`.
-`python -m tests.python_reference` writes this page from the docstrings.
+`help(NAME)` explains each option and field. `python -m tests.python_reference` writes this page.
 
 ```python
 import arena
@@ -47,39 +46,37 @@ def call(function):
 
 
 def members(cls):
-    """A class's fields and methods, each with its docstring. A dataclass's inherited ones too."""
+    """A class's fields, and its methods that have a docstring. A dataclass's inherited ones too."""
     for base in filter(dataclasses.is_dataclass, cls.__bases__):
         yield from members(base)
     body = ast.parse(textwrap.dedent(inspect.getsource(cls))).body[0].body
-    for node, following in itertools.pairwise([*body, None]):
+    for node in body:
         if isinstance(node, ast.AnnAssign):
-            text = following.value.value if isinstance(following, ast.Expr) else ""
-            yield f"{node.target.id}: {ast.unparse(node.annotation)}", text
-        elif isinstance(node, ast.FunctionDef):
-            member = getattr(cls, node.name)
-            if text := ast.get_docstring(node):  # The others serve the package itself.
-                yield call(member) if inspect.isfunction(member) else node.name, text
+            yield node.target.id
+        elif isinstance(node, ast.FunctionDef) and ast.get_docstring(node):
+            member = getattr(cls, node.name)  # Those without one serve the package itself.
+            yield call(member) if inspect.isfunction(member) else node.name
+
+
+def summary(thing):
+    return one_line(inspect.getdoc(thing).partition("\n\n")[0])
 
 
 def entry(package, name):
     thing = getattr(package, name)
     if not callable(thing):
-        return f"**`{name}`** is `{thing!r}`."
+        return f"- **`{name}`** is `{thing!r}`."
     if not inspect.isclass(thing):
-        return f"**`{call(thing)}`**\n\n{inspect.getdoc(thing)}"
-    listed = [
-        f"- `{member}`" + (f": {one_line(text)}" if text else "")
-        for member, text in members(thing)
-        if not member.startswith("_")
-    ]
-    return "\n\n".join([f"**`class {name}`**", inspect.getdoc(thing), "\n".join(listed)]).strip()
+        return f"- **`{call(thing)}`** {summary(thing)}"
+    listed = ", ".join(f"`{member}`" for member in members(thing) if not member.startswith("_"))
+    return f"- **`class {name}`** {summary(thing)}" + f" It has {listed}." * bool(listed)
 
 
 def page():
     parts = [HEAD.strip()]
     for package in map(importlib.import_module, PACKAGES):
         names = sorted(package.__all__, key=lambda name: (name[0].isupper(), name))
-        parts += [f"## `{package.__name__}`", *(entry(package, name) for name in names)]
+        parts += [f"## `{package.__name__}`", "\n".join(entry(package, name) for name in names)]
     return "\n\n".join(parts) + "\n"
 
 

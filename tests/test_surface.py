@@ -16,14 +16,14 @@ from tests.support import ROOT, cli, export
 
 PUBLIC = {
     "agents": "Agent Attempt ContextOverflow Decision Reply ServerFault Usage make parse_move",
-    "arena": "Match Run Turn analyse check_game data_frame diagnose exploitability leaderboard "
-    "open_run play population report tournament",
+    "arena": "Match Run Turn analyse check_game data_frame diagnose exploitability import_matches "
+    "leaderboard open_run play population publish report tournament",
     "games": "GameInfo IllegalMove InputError SILENCE Stopped TextSpace equilibrium "
     "exploitability info make names optimum",
     "ratings": "Estimate Race Result Skill bradley_terry cross_play head_to_head joint_returns "
     "mean_returns nash_average nash_average_over_games overall_skill rank role_win_rates trueskill",
-    "selfplay": "Estimator Loss Objective Reward Sampler Term Trajectory audit evolve export "
-    "merge recipes train transfer",
+    "selfplay": "Estimator Loss Objective Reward Sampler Term Trajectory audit collect curate "
+    "evolve export merge recipes train transfer",
 }
 COMMANDS = [
     (program, name)

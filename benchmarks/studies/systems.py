@@ -7,7 +7,7 @@ import arena
 import games
 import selfplay
 from agents.types import sample
-from benchmarks.studies.cooperation import HANABI, SMOLLM
+from benchmarks.studies.cooperation import SMOLLM
 from benchmarks.studies.shared import Study, late_mean, matches_of, mean_return, trained
 from games.subgoals import read_text
 
@@ -37,9 +37,10 @@ def pig(run, seed, game, estimator):
 
 
 def hanabi(run, seed, **keys):
-    model = trained(
-        run, seed, **HANABI | {"estimator": "mars", "group_size": 2, "steps": 90} | keys
-    )
+    """On a budget at which plain self-play does not yet learn to hint."""
+    size = {"games": "mini_hanabi", "steps": 90, "turns_per_step": 2048, "group_size": 2}
+    size |= {"entropy_start": 0.2, "anchor_weight": 0, "visit_power": 1, "prior_turns": 0}
+    model = trained(run, seed, estimator="mars", beta1=0.9, **size, **keys)
     return {"Score with itself": mean_return(matches_of("mini_hanabi", model, model, 500))}
 
 
