@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import socket
 import sys
 import time
@@ -78,6 +79,11 @@ def export(run):
     with arena.open_run(run) as opened:
         write_jsonl(opened.matches(), out)
     return [json.loads(line) for line in out.getvalue().splitlines()]
+
+
+def released_export(run):
+    """The export without `prefix`, which that release left out of a match that is no branch."""
+    return re.sub(r'(?m), "prefix": \[[^]]*\]\}$', "}", cli("export", run).stdout)
 
 
 def self_play(game, agent=None, deals=1, limits=None):

@@ -25,7 +25,7 @@ from tests.released_runs import (
     train,
     turns_digest,
 )
-from tests.support import ROOT, cli
+from tests.support import ROOT, cli, released_export
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +45,7 @@ def assert_same_policy(found, expected, tolerance):
 
 @pytest.mark.parametrize("name", [*TRAININGS, *SERVED_JOBS, "openspiel"])
 def test_a_run_opens_whole(name):
-    assert cli("export", name).stdout == Path(f"{name}.jsonl").read_text()
+    assert released_export(name) == Path(f"{name}.jsonl").read_text()
     assert contents(name) == recorded(name)["contents"]
     assert arena.leaderboard(name)["games"]
 
@@ -85,7 +85,7 @@ def test_every_stored_key_is_documented():
 @pytest.mark.parametrize("name", SERVED_JOBS)
 def test_a_job_continues_to_the_same_matches_and_buys_no_reply_twice(name, server):
     SERVED_JOBS[name](server, name)
-    assert cli("export", name).stdout == Path(f"{name}.finished.jsonl").read_text()
+    assert released_export(name) == Path(f"{name}.finished.jsonl").read_text()
     assert len(server.requests) == recorded(name)["requests_to_finish"] > 0
 
 

@@ -22,7 +22,7 @@ from arena.importing.source import Source
 from arena.jobs.schedule import Table, rotations
 from arena.records import Branching, Fault, Fixture, Match, Outcome, Turn
 
-_ROLLOUTS = 256
+_ROLLOUTS = 100_000
 _Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
@@ -155,8 +155,12 @@ class Export(Source):
         place = line.game, line.deal, line.seed, line.seats, _turned(table).index(line.seats)
         fixture = Fixture(*place, prefix=line.prefix, branching=line.branching)
         tried = [line.branching.redraws[-1][1]] if line.branching else range(_ROLLOUTS)
-        # An id that fits none has been edited, or its agents renamed.
-        rollout = next((n for n in tried if replace(fixture, rollout=n).id == line.id), 0)
+        rollout = next((n for n in tried if replace(fixture, rollout=n).id == line.id), None)
+        if rollout is None:
+            raise ValueError(
+                f"the id {line.id[:20]} does not follow from its game, deal and seats. Either "
+                "these were edited, or an older release left out its prefix; export the run again"
+            )
         ending = {"outcome", "returns", "roles", "sides", "offender", "fault", "reason"}
         return Match(
             *place, rollout, line.prefix, branching=line.branching,

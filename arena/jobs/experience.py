@@ -23,8 +23,9 @@ _PARTNERS, _LARGEST_FILE = "partners:", 1 << 24
 _log = logging.getLogger("arena")
 
 
-def read_experience(given: str) -> Recalled:
+def read_experience(given: str | Path) -> Recalled:
     """From a run, from `partners:RUN`, or from the file of a curator."""
+    given = str(given)
     path = given.removeprefix(_PARTNERS)
     if given == path and (file := Path(path).expanduser()).suffix == ".json" and not file.is_dir():
         return _curated(file)

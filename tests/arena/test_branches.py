@@ -109,7 +109,7 @@ def test_a_plain_prefix_keeps_its_id_dice_and_records_and_can_be_branched():
     assert later.id == digest(PIG, 0, ("a", "a"), 0, "roll", "roll")
     assert texts(later) == texts(root)[2:]
     assert list(json.loads(encoding.transcript(later))) == ["prefix", "reason", "turns"]
-    assert list(as_data(later))[-1] == "turns"
+    assert list(as_data(later))[-2:] == ["turns", "prefix"]
     assert replay(later).agents == []
     assert texts(*play([later.branch(1, 4)], Steady())) == texts(
         *play([root.branch(3, 4)], Steady())

@@ -71,9 +71,14 @@ def test_a_users_game_comes_back_without_running_unless_trusted(tmp_path, import
     assert_same_after_a_round_trip(tmp_path / "source", imported, trust=[TAKE_AWAY])
 
 
-@pytest.mark.parametrize("name", ["training", "evolution", "stopped-tournament"])
+@pytest.mark.parametrize("name", ["training", "stopped-evolution", "stopped-tournament"])
 def test_released_runs_come_back_whole(name, imported):
     assert_same_after_a_round_trip(ROOT / "tests/stored/format-1" / name, imported)
+
+
+def test_an_export_that_lacks_a_prefix_is_refused(imported):
+    with pytest.raises(InputError, match="export the run again"):
+        imported((ROOT / "tests/stored/format-1/stopped-evolution.jsonl").read_text())
 
 
 def test_a_table_is_rated_and_survives_its_export(tmp_path, imported):

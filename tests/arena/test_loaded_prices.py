@@ -1,7 +1,6 @@
 """Boards and prices for PettingZoo's classic games, and for a user's own when they name it."""
 
 import json
-import sys
 
 import pytest
 
@@ -11,7 +10,7 @@ from arena.analysis import replay_search
 from arena.analysis.playback import play_back, trusted_rules
 from arena.analysis.prices import pricer_for
 from arena.analysis.trust import named_rules
-from arena.viewer import boards
+from arena.viewer import boards, launch
 from arena.viewer.launch import is_named
 from tests.support import ROOT, TAKE_AWAY, Bot, cli, self_play
 
@@ -109,7 +108,7 @@ def test_a_stored_file_runs_only_when_the_user_names_its_game(tmp_path, monkeypa
     found = json.loads(cli("analyse", run, "--trust", spec, "--json").stdout)["games"][spec]
     assert marker.exists()
     assert sum(agent["lost_return"]["bad_moves"] for agent in found["agents"]) > 0
-    monkeypatch.setattr(sys, "argv", ["viewer", str(run), spec])
+    monkeypatch.setattr(launch, "offer", lambda: launch.Offer(games=[spec]))
     assert is_named(spec)
     assert not is_named(f"{spec},most=4")
 

@@ -229,7 +229,7 @@ def test_both_replays_show_the_discussion(server, tmp_path):
     with arena.open_run(tmp_path) as run:
         match = next(match for match in run.matches() if match.seats[0] == "Panel")
     headings = [f"Round {r}, Member {m} (model)" for r in (1, 2) for m in (1, 2)] + ["Decision"]
-    page = turns.turn(Place(match, games.info(match.game), 0, None), None, None, None)
+    page = turns.turn(Place(match, games.info(match.game), 0, None), None, None, None, None)
     assert [node.children[0] for node in page.children if node.tag == "h4"][:5] == headings
     printed = cli("replay", tmp_path, match.id).stdout
     assert all(heading in printed for heading in headings)

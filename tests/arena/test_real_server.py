@@ -139,8 +139,10 @@ def test_a_person_plays_textarena_against_a_served_model(page, runs):
     for _ in range(3):
         see(page, "Your turn")
         settle(page)
+        turn = page.locator(".play").get_attribute("data-turn")
         page.get_by_role("textbox", name=re.compile("^Type")).fill("teh middle")
         page.get_by_role("button", name="Send").click()
+        expect(page.locator(".play")).not_to_have_attribute("data-turn", turn)
         see(page, "Refused")
     choose(page, "Run", "served")
     settle(page)

@@ -172,7 +172,7 @@ def test_every_built_in_game_is_drawn(page, runs):
     for game in games.names():
         match = first_match(runs / "boards", game=game)
         visit(page, "replay", run="boards", match=match.id, turn=len(match.turns))
-        expect(page.locator(f"[data-game={game}] :is(.felt, .grid)")).to_be_visible()
+        expect(page.locator(f"[data-game={game}] :is(.felt, .grid, .map)")).to_be_visible()
 
 
 def test_training_shows_curves_strategies_and_advantages(page, runs):
@@ -188,7 +188,7 @@ def test_training_shows_curves_strategies_and_advantages(page, runs):
         see(page, f"Learned by step {step}")
         learned = f"call {strategies[step][situation]['call']:.0%}"
         expect(row.get_by_role("cell").nth(1).get_by_title(learned)).to_be_attached()
-        expect(row.get_by_role("cell").nth(2)).to_have_text("call 100%")
+        expect(row.get_by_role("cell").nth(2).get_by_title("call 100%")).to_be_visible()
         page.get_by_role("slider").press("ArrowLeft")
     visit(page, "replay", run="trained", match=match)
     see(page, f"Advantage{advantage:+z.3f}")
@@ -216,7 +216,7 @@ def test_pages_follow_a_run_while_it_is_written(page, runs):
 def test_hostile_text_stays_text_on_every_page(page, runs):
     run = "![b](leak3)"
     visit(page, "", run=run)
-    see(page, "It covers tic_tac_toe; negotiation,turns=2.")
+    see(page, "covers tic_tac_toe; negotiation,turns=2.")
     page.get_by_role("link", name="tic_tac_toe").click()
     expect(page.get_by_role("link").get_by_title(HOSTILE)).to_be_visible()
     see(page, "bell\\x07")

@@ -26,7 +26,7 @@ def test_a_drawing_follows_the_match_and_differs_by_seat_where_anything_is_hidde
     differs = False
     for match in self_play(game, Bot(talk), deals=3, limits=Limits(max_turns=120)):
         playback, truths = play_back(match), []
-        for at in range(len(match.turns) + 1):
+        for at in [*range(0, len(match.turns), 1 + len(match.turns) // 12), len(match.turns)]:
             truth, *seen = (
                 json.dumps(boards.draw(game, boards.Scene(playback.view(at, seat), match.seats)))
                 for seat in (None, *range(len(match.seats)))

@@ -118,7 +118,7 @@ def test_a_pending_move_is_hidden(game, one, other):
 
 def test_the_guesser_cannot_see_the_key():
     one, other = reach("word_clues", 0, []), reach("word_clues", 0, [])
-    other._env.position.key.reverse()
+    other.env.position.key.reverse()
     assert truth(one) != truth(other)
     for referee in (one, other):
         referee.decision()

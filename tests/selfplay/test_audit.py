@@ -108,8 +108,8 @@ def test_a_users_game_is_walked_on_fixed_deals():
         (["rea", "--game", "kuhn_poker"], "rae"),
         (["rae", "--game", "kuhn_poker", "--turns", 0], "turns"),
         (["rae", "--game", "kuhn_poker", "--set", "game=pig"], "own argument"),
-        (["rae", "--game", "kuhn_poker", "--set", "opponents=pool"], "an audit has none"),
-        (["rae", "--game", "kuhn_poker", "--set", "belief_reward=1"], "no model"),
+        (["rae", "--game", "kuhn_poker", "--set", "opponents=pool"], "no pool"),
+        (["rae", "--game", "kuhn_poker", "--set", "belief_reward=1"], "an audit has none"),
         (["rae", "--game", "kuhn_poker", "--set", "objective=dpo"], "policy gradient"),
     ],
 )

@@ -11,7 +11,7 @@ import selfplay
 from arena.store import RunWriter
 from games import InputError, Stopped
 from tests import coachable_model
-from tests.support import ROOT, Bot, cli, export
+from tests.support import ROOT, Bot, cli, export, released_export
 
 STORED = ROOT / "tests/stored/format-1"
 SMALL = {
@@ -102,7 +102,7 @@ def test_a_released_run_continues_at_its_stored_address_once_trusted(server):
     assert (go_on().exit_code, server.requests) == (2, [])
     for _ in range(2):
         assert go_on("--trust", "agent", "--trust", "reflector").exit_code == 0
-    assert cli("export", "run").stdout == (STORED / "stopped-evolution.finished.jsonl").read_text()
+    assert released_export("run") == (STORED / "stopped-evolution.finished.jsonl").read_text()
 
 
 def test_bad_input_is_named(server):

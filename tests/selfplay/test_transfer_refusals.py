@@ -15,7 +15,7 @@ def transfer(model, opponent, game="tic_tac_toe"):
 
 def test_an_opponent_that_cannot_play_the_game_is_refused(tiny_model):
     with pytest.raises(
-        InputError, match=r"opponent cannot play tic_tac_toe.* 8 of 8 .*No single legal move"
+        InputError, match=r"Bot cannot play tic_tac_toe.* 8 of 8 .*No single legal move"
     ):
         transfer(tiny_model, Bot(lambda _: "bet"))
 
