@@ -38,19 +38,16 @@ def bradley_terry(
     `prior` is the pseudo-deals that each agent wins, and loses, across all its opponents.
     """
     numbers: dict[str, int] = {}
-    pairs: Tally[tuple[int, int]] = Tally()
-    latest_deal: dict[str, int] = {}
-    deals: Counter[str] = Counter()
-    for result in in_order(results):
+
+    def by_pair(result: Result) -> Iterator[tuple[tuple[int, int], float]]:
         for agent, opponent, score in duels(result, return_range):
             one, other = (numbers.setdefault(name, len(numbers)) for name in (agent, opponent))
-            if one < other:
-                pairs.add(result.deal, (one, other), score)
-            else:
-                pairs.add(result.deal, (other, one), 1 - score)
-        for agent in result.agents if len(result.returns) else ():
-            deals[agent] += latest_deal.get(agent) != result.deal
-            latest_deal[agent] = result.deal
+            yield ((one, other), score) if one < other else ((other, one), 1 - score)
+
+    results = in_order(results)
+    pairs = Tally.of(results, by_pair)
+    seated = Tally.of(results, lambda r: [(agent, 0) for agent in r.agents if len(r.returns)])
+    deals = Counter(seated.deals())
     if not numbers:
         return EloRatings({}, [])
 

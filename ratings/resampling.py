@@ -9,7 +9,7 @@ runs from its low end, had they all gone as badly as they can, to its high end, 
 """
 
 from array import array
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ratings.results import Range
+from ratings.results import Range, Result, in_order
 
 Floats = NDArray[np.float64]
 Key = TypeVar("Key", bound=Hashable)
@@ -100,6 +100,27 @@ class Tally(Generic[Key]):
         self._deals: dict[int, int] = {}
         self._rows, self._columns, self._values = array("l"), array("l"), array("d")
 
+    @classmethod
+    def of(
+        cls, results: Iterable[Result], score: Callable[[Result], Iterable[tuple[Key, float]]]
+    ) -> "Tally[Key]":
+        """The keys and values that `score` gives each result. It must not look at the deal."""
+        tally, ordered = cls(), in_order(results)
+        scores = [list(score(result)) for result in ordered.distinct]
+        columns = [tally.keys.setdefault(key, len(tally.keys)) for own in scores for key, _ in own]
+        values = [value for own in scores for _, value in own]
+        sizes = np.fromiter(map(len, scores), int)
+        counts = sizes[ordered.copies]
+        # For each value of each result, where it lies among those of the distinct results.
+        shifts = sizes.cumsum()[ordered.copies] - counts.cumsum()
+        places = np.arange(counts.sum()) + shifts.repeat(counts)
+        deals, rows = np.unique(ordered.deals.repeat(counts), return_inverse=True)
+        tally._deals = {deal: row for row, deal in enumerate(deals.tolist())}
+        tally._rows.frombytes(rows.astype("l").tobytes())
+        tally._columns.frombytes(np.array(columns, "l")[places].tobytes())
+        tally._values.frombytes(np.array(values, "d")[places].tobytes())
+        return tally
+
     def add(self, deal: int, key: Key, value: float) -> None:
         self._rows.append(self._deals.setdefault(deal, len(self._deals)))
         self._columns.append(self.keys.setdefault(key, len(self.keys)))
@@ -108,6 +129,13 @@ class Tally(Generic[Key]):
     @property
     def has_unknowns(self) -> bool:
         return bool(np.isnan(self._values).any())
+
+    def deals(self) -> dict[Key, int]:
+        """In how many deals each key has a known value."""
+        known, size = ~np.isnan(self._values), len(self.keys)
+        rows, columns = np.asarray(self._rows)[known], np.asarray(self._columns)[known]
+        deals = np.bincount(np.unique(rows * size + columns) % size, minlength=size)
+        return dict(zip(self.keys, deals.tolist(), strict=True))
 
     def totals(self, rng: np.random.Generator, unknown: float = 0.0) -> Totals:
         """Each key's sum and count, in the data and in each resample, with `unknown` for NaN."""
@@ -142,13 +170,11 @@ class Tally(Generic[Key]):
             }
         _, highest = self._resampled(value_range, min(value_range[1], _VAST))
         known, size = ~np.isnan(self._values), len(self.keys)
-        rows, columns, values = (
-            np.asarray(each)[known] for each in (self._rows, self._columns, self._values)
-        )
+        columns, values = np.asarray(self._columns)[known], np.asarray(self._values)[known]
         sums, counts = np.bincount(columns, values, size), np.bincount(columns, minlength=size)
-        deals = np.bincount(np.unique(rows * size + columns) % size, minlength=size)
+        deals = self.deals()
         return {
-            key: bounded(sums[k] / counts[k], lowest[:, k], highest[:, k], deals[k])
+            key: bounded(sums[k] / counts[k], lowest[:, k], highest[:, k], deals[key])
             for key, k in self.keys.items()
             if counts[k]
         }

@@ -5,6 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
+from operator import attrgetter
+
+import numpy as np
 
 Range = tuple[float, float]
 WIN_OR_LOSE: Range = (-1.0, 1.0)
@@ -34,9 +37,32 @@ class Result:
         return self.returns if len(self.returns) else (math.nan,) * len(self.agents)
 
 
-def in_order(results: Iterable[Result]) -> list[Result]:
-    """The results in schedule order, whatever the order in which matches finished."""
-    return sorted(results, key=lambda result: (result.deal, result.position))
+class Ordered:
+    """Results in schedule order, whatever the order in which matches finished.
+
+    Most of a long run repeats a few seatings and returns, so a statistic scores each of the
+    `distinct` results once. For each result, `copies` has its index among those.
+    """
+
+    def __init__(self, results: Iterable[Result]) -> None:
+        self._results = sorted(results, key=attrgetter("deal", "position"))
+        numbers: dict[tuple[object, ...], int] = {}
+        alike = ((tuple(r.agents), tuple(r.returns), tuple(r.sides), tuple(r.roles)) for r in self)
+        self.copies = np.fromiter((numbers.setdefault(each, len(numbers)) for each in alike), int)
+        self.distinct = [self._results[at] for at in np.unique(self.copies, return_index=True)[1]]
+        deals: dict[int, int] = {}
+        self.deals = np.fromiter((deals.setdefault(r.deal, len(deals)) for r in self), int)
+        """Each result's deal, numbered from 0."""
+
+    def __iter__(self) -> Iterator[Result]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+
+def in_order(results: Iterable[Result]) -> Ordered:
+    return results if isinstance(results, Ordered) else Ordered(results)
 
 
 def own_returns(result: Result) -> Iterable[tuple[str, float]]:

@@ -1,6 +1,6 @@
 """Mean returns, cut in the ways that each kind of game calls for."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from math import isnan
 
@@ -21,21 +21,14 @@ def mean_returns(
     results: Iterable[Result], return_range: Range = WIN_OR_LOSE
 ) -> dict[str, Estimate]:
     """Each agent's return a match."""
-    tally: Tally[str] = Tally()
-    for result in in_order(results):
-        for agent, payoff in own_returns(result):
-            tally.add(result.deal, agent, payoff)
-    return tally.means(return_range)
+    return Tally.of(results, own_returns).means(return_range)
 
 
 def joint_returns(results: Iterable[Result], return_range: Range) -> dict[str, Estimate]:
     """The sum of all seats' returns, in each agent's matches."""
-    tally: Tally[str] = Tally()
-    seats = 0
-    for result in in_order(results):
-        seats = len(result.agents)
-        for agent in dict.fromkeys(result.agents):
-            tally.add(result.deal, agent, sum(result.payoffs))
+    results = in_order(results)
+    seats = max((len(result.agents) for result in results.distinct), default=0)
+    tally = Tally.of(results, lambda r: dict.fromkeys(r.agents, sum(r.payoffs)).items())
     return tally.means((seats * return_range[0], seats * return_range[1]))
 
 
@@ -50,11 +43,11 @@ def role_win_rates(results: Iterable[Result]) -> dict[tuple[str, str], Estimate]
 
 
 def _by_role(results: Iterable[Result], score: Callable[[float], float]) -> Tally[tuple[str, str]]:
-    tally: Tally[tuple[str, str]] = Tally()
-    for result in in_order(results):
+    def scores(result: Result) -> Iterator[tuple[tuple[str, str], float]]:
         for agent, role, payoff in zip(result.agents, result.roles, result.payoffs, strict=True):
-            tally.add(result.deal, (agent, role), payoff if isnan(payoff) else score(payoff))
-    return tally
+            yield (agent, role), payoff if isnan(payoff) else score(payoff)
+
+    return Tally.of(results, scores)
 
 
 def cross_play(results: Iterable[Result], return_range: Range) -> CrossPlay:
@@ -75,9 +68,10 @@ def head_to_head(
     results: Iterable[Result], return_range: Range = WIN_OR_LOSE
 ) -> dict[tuple[str, str], Estimate]:
     """Each agent's score against each opponent, from 0 to 1."""
-    tally: Tally[tuple[str, str]] = Tally()
-    for result in in_order(results):
+
+    def scores(result: Result) -> Iterator[tuple[tuple[str, str], float]]:
         for agent, opponent, score in duels(result, return_range):
-            tally.add(result.deal, (agent, opponent), score)
-            tally.add(result.deal, (opponent, agent), 1 - score)
-    return tally.means((0, 1))
+            yield (agent, opponent), score
+            yield (opponent, agent), 1 - score
+
+    return Tally.of(results, scores).means((0, 1))

@@ -6,10 +6,9 @@ count once a match.
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import groupby
 from statistics import NormalDist, fmean
 
 import trueskill as engine
@@ -19,6 +18,8 @@ from ratings.results import Result, in_order, own_returns
 Belief = tuple[float, float]
 Team = Mapping[Hashable, float]
 """Members, and the weight of each."""
+Contest = tuple[Sequence[Team], Sequence[float]]
+"""The teams of one update, and their scores."""
 
 _DRAW_QUANTILE = NormalDist().inv_cdf((1 + engine.DRAW_PROBABILITY) / 2)
 _CLOSED_FORM_REACH = 5
@@ -44,15 +45,35 @@ def trueskill(results: Iterable[Result], tau: float = 0.0) -> dict[str, Skill]:
 
     `tau` lets skills drift between results; agents that do not change need none.
     """
-    ordered = in_order(result for result in results if len(result.returns))
+    ordered = in_order(results)
     beliefs: dict[Hashable, Belief] = {
-        agent: (engine.MU, engine.SIGMA) for result in ordered for agent in result.agents
+        agent: (engine.MU, engine.SIGMA)
+        for result in ordered.distinct
+        if len(result.returns)
+        for agent in result.agents
     }
     history: dict[str, list[tuple[int, float, float]]] = {str(agent): [] for agent in beliefs}
-    deals = len({result.deal for result in ordered})
-    for done, (_, shared) in enumerate(groupby(ordered, lambda result: result.deal), start=1):
-        for teams, scores in _contests(shared, beliefs):
-            update(beliefs, teams, scores, tau)
+    tables = [frozenset(result.agents) for result in ordered.distinct]
+    has_teams = [result.has_teams for result in ordered.distinct]
+    by_deal: dict[int, list[int]] = defaultdict(list)
+    for result, copy in zip(ordered, ordered.copies.tolist(), strict=True):
+        if len(result.returns):
+            by_deal[result.deal].append(copy)
+
+    @cache
+    def contest(*copies: int) -> Contest | None:
+        results = [ordered.distinct[copy] for copy in copies]
+        return _of_teams(results[0], beliefs) if results[0].has_teams else _of_table(results)
+
+    deals = len(by_deal)
+    for done, copies in enumerate(by_deal.values(), start=1):
+        seatings: dict[frozenset[str], list[int]] = defaultdict(list)
+        for copy in copies:
+            if not has_teams[copy]:
+                seatings[tables[copy]].append(copy)
+        for counted_once in [*([copy] for copy in copies if has_teams[copy]), *seatings.values()]:
+            if found := contest(*counted_once):
+                update(beliefs, *found, tau)
         if (deals - done) % math.ceil(deals / _HISTORY_POINTS) == 0:
             for agent, points in history.items():
                 points.append((done, *beliefs[agent]))
@@ -140,26 +161,17 @@ def _cdf(x: float) -> float:
     return math.erfc(-x / math.sqrt(2)) / 2
 
 
-def _contests(
-    deal: Iterable[Result], beliefs: dict[Hashable, Belief]
-) -> Iterator[tuple[Sequence[Team], Sequence[float]]]:
-    """The teams and scores of each update in a deal: one a team match, else one a table."""
-    tables: dict[frozenset[str], dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for result in deal:
-        if result.has_teams:
-            teams, scores = _teams(result, beliefs)
-            if len(teams) > 1 and all(teams) and len(set(result.agents)) > 1:
-                yield teams, scores
-        else:
-            totals = tables[frozenset(result.agents)]
-            for agent, payoff in own_returns(result):
-                totals[agent] += payoff
-    for totals in tables.values():
-        if len(totals) > 1:
-            yield [{agent: 1} for agent in totals], [round(total, 9) for total in totals.values()]
+def _of_table(seatings: Sequence[Result]) -> Contest | None:
+    """Each agent as a team of one, with its returns from all the seatings of a deal."""
+    totals: dict[str, float] = defaultdict(float)
+    for result in seatings:
+        for agent, payoff in own_returns(result):
+            totals[agent] += payoff
+    scores = [round(total, 9) for total in totals.values()]
+    return ([{agent: 1} for agent in totals], scores) if len(totals) > 1 else None
 
 
-def _teams(result: Result, beliefs: dict[Hashable, Belief]) -> tuple[list[Team], list[float]]:
+def _of_teams(result: Result, beliefs: dict[Hashable, Belief]) -> Contest | None:
     """A match's teams, and the score of each.
 
     An agent on several sides counts for the one that has most of its seats. Its weight is its
@@ -179,4 +191,6 @@ def _teams(result: Result, beliefs: dict[Hashable, Belief]) -> tuple[list[Team],
             team["side", name] = 1
             beliefs.setdefault(("side", name), (-engine.MU * len(held), engine.SIGMA))
         teams.append(team)
-    return teams, [fmean(result.returns[seat] for seat in held) for held in seats.values()]
+    scores = [fmean(result.returns[seat] for seat in held) for held in seats.values()]
+    is_contest = len(teams) > 1 and all(teams) and len(set(result.agents)) > 1
+    return (teams, scores) if is_contest else None

@@ -1,7 +1,7 @@
 """One game's table: which statistic orders it, and what a reader must be told about it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -16,7 +16,7 @@ from ratings import Estimate, Result
 from ratings.nash import cycles
 from ratings.ranking import Place, linked_groups
 from ratings.resampling import FEWEST_DEALS, Key, Tally, bounded
-from ratings.results import WIN_OR_LOSE, Range, duels, own_returns
+from ratings.results import WIN_OR_LOSE, Range, duels, in_order, own_returns
 from ratings.scores import CrossPlay, role_returns
 
 _EVEN_SCHEDULE = 0.9
@@ -27,13 +27,13 @@ class GameBoard:
 
     def __init__(self, game: GameInfo, played: Played) -> None:
         self.game, self.played = game, played
-        self.results = to_results(played.rated)
-        rated = {agent for result in self.results for agent in result.agents}
+        self.results = in_order(to_results(played.rated))
+        rated = {agent for result in self.results.distinct for agent in result.agents}
         self.open = [result for result in played.open_results() if rated.issuperset(result.agents)]
         """The seatings of unfinished deals among the agents that are ranked."""
         self.means = self._estimates(ratings.mean_returns)
         self.skills = ratings.trueskill([] if game.kind == "cooperative" else self.results)
-        opposed = self.results if game.competitive else []
+        opposed: Iterable[Result] = self.results if game.competitive else []
         self.elo = ratings.bradley_terry(opposed, game.return_range)
         if self.open and self.elo.ratings:
             bounds = ratings.bradley_terry([*opposed, *self.open], game.return_range).ratings
@@ -42,8 +42,8 @@ class GameBoard:
 
     def _estimates(
         self,
-        statistic: Callable[[list[Result], Range], dict[Key, Estimate]],
-        results: list[Result] | None = None,
+        statistic: Callable[[Iterable[Result], Range], dict[Key, Estimate]],
+        results: Iterable[Result] | None = None,
     ) -> dict[Key, Estimate]:
         """A statistic of the rated deals, whose intervals allow for any end of the open ones."""
         results = self.results if results is None else results
@@ -109,7 +109,9 @@ class GameBoard:
 
     def rows(self) -> list[dict[str, Any]]:
         """One row for each agent, in the order of the rankings."""
-        matches = Counter(agent for result in self.results for agent in set(result.agents))
+        matches: Counter[str] = Counter()
+        for seats, times in Counter(result.agents for result in self.results).items():
+            matches.update(dict.fromkeys(seats, times))
         without_forfeits = self._means_without_forfeits()
         joint = self._estimates(ratings.joint_returns) if self.game.kind == "mixed-motive" else {}
         nash = ratings.nash_average(self.head_to_head)
@@ -251,7 +253,9 @@ def _widened(rated: Mapping[Key, Estimate], bounds: Mapping[Key, Estimate]) -> d
     return {key: bounded(own.value, *bounds[key].bounds, own.deals) for key, own in rated.items()}
 
 
-def _pair_returns(results: list[Result], return_range: Range) -> dict[tuple[str, str], Estimate]:
+def _pair_returns(
+    results: Iterable[Result], return_range: Range
+) -> dict[tuple[str, str], Estimate]:
     """Each agent's mean return at the tables of each other agent."""
     tally: Tally[tuple[str, str]] = Tally()
     for result in results:
@@ -262,12 +266,15 @@ def _pair_returns(results: list[Result], return_range: Range) -> dict[tuple[str,
     return tally.means(return_range)
 
 
-def _role_returns(results: list[Result], return_range: Range) -> dict[tuple[str, str], Estimate]:
+def _role_returns(
+    results: Iterable[Result], return_range: Range
+) -> dict[tuple[str, str], Estimate]:
     # A deal of which no match is stored has no known roles.
-    return role_returns([result for result in results if result.roles], return_range)
+    known = all(result.roles for result in results)
+    return role_returns(results if known else [r for r in results if r.roles], return_range)
 
 
-def _role_win_rates(results: list[Result], _: Range) -> dict[tuple[str, str], Estimate]:
+def _role_win_rates(results: Iterable[Result], _: Range) -> dict[tuple[str, str], Estimate]:
     return ratings.role_win_rates(result for result in results if result.roles)
 
 

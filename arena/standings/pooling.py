@@ -135,9 +135,10 @@ def pool(
                     "this list, and count once."
                 )
             played.stored += own
-            played.rated += without_copies(whole_deals(matches, paired), played.rated)
+            finished = whole_deals(matches, paired)
+            played.rated += without_copies(finished, played.rated)
             run_seed = settings["seed"] if is_tournament else None
-            played.open_by_run.append(open_deals(matches, run_seed, paired))
+            played.open_by_run.append(open_deals(matches, finished, run_seed, paired))
     for agent, models in served.items():
         notes += change_notes(agent, models)
     return pooled, list(dict.fromkeys(notes))

@@ -31,18 +31,19 @@ def whole_deals(matches: Iterable[Played], paired: bool = True) -> list[Played]:
 
 
 def open_deals(
-    matches: Sequence[Summary], run_seed: int | None, paired: bool = True
+    matches: Sequence[Summary], finished: Sequence[Summary], run_seed: int | None, paired: bool
 ) -> dict[TableDeal, list[Result]]:
     """Every seating of the deals of one game that a table has not finished from every seat.
 
-    A void or unplayed seating has no returns. A tournament, whose `run_seed` is given, plays its
-    deals in order, so a gap before a table's latest deal is one whose matches took too long.
+    `finished` is `whole_deals(matches)`. A void or unplayed seating has no returns. A tournament,
+    whose `run_seed` is given, plays its deals in order, so a gap before a table's latest deal is
+    one whose matches took too long.
     """
     if not paired:
         return {table_deal(m): to_results([m]) for m in matches if m.outcome == "void"}
-    whole = {table_deal(match) for match in whole_deals(matches)}
+    whole = set(map(table_deal, finished))
     begun: dict[TableDeal, dict[int, Summary]] = defaultdict(dict)
-    for match in matches:
+    for match in matches if len(finished) < len(matches) else ():
         if table_deal(match) not in whole:
             begun[table_deal(match)][match.rotation] = match
     if run_seed is not None and matches:

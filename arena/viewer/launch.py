@@ -2,13 +2,13 @@
 
 import os
 import shlex
-import sys
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
+from streamlit.web import cli
 
 from arena.analysis.trust import trusted_specs
 from arena.jobs.conditions import Conditions
@@ -84,9 +84,7 @@ def launch(
         given.check(entrant)
     os.environ[_OFFER] = given.model_dump_json(exclude_defaults=True)
     script = Path(__file__).with_name("__main__.py")
-    # -P: a games/ or agents.py in the user's folder must not stand in for ours.
-    streamlit = [sys.executable, "-P", "-m", "streamlit", "run", str(script), *_SETTINGS]
-    os.execv(sys.executable, [*streamlit, f"--server.port={port}", "--", str(root)])
+    cli.main(["run", str(script), *_SETTINGS, f"--server.port={port}", "--", str(root)])
 
 
 def first_run(root: Path) -> str:
