@@ -43,7 +43,7 @@ def with_rules(folder, game):
 
 
 # A turn of choose mode has one step, which makes hierarchical the same as turn_gae.
-# IGPO and TRACE ask for a guess in words, which the small model cannot give.
+# TRACE asks for a guess in words, which the small model cannot give. IGPO is in studies/.
 METHODS = {
     "rae": (EVERYWHERE, {}),
     "no role baseline": ("leduc tic_tac_toe", {"estimator": "none"}),

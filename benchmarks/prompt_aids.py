@@ -79,30 +79,40 @@ def notes(model):
 
 
 def history(model):
-    """A chat of 30 throws against one who always plays the same."""
-    rival = Script(lambda d: d.legal_moves[sum(map(ord, d.match_id)) % 3])
+    """A chat of 10 throws against one who always plays the same, once for each such rival."""
     for options in ("history=none", "history=chat", "history=chat,history_tokens=200"):
-        player, started = agents.make(f"hf:{model},{options}"), time.process_time()
-        matches = played(THROWS.format(30), [player, rival], 6)
-        tokens = len(player.model.template.encode(matches[0].turns[-2].prompt))
-        print(
-            f"{options}: return {mean(match.returns[0] for match in matches)}, {tokens} tokens in "
-            f"the last prompt, {time.process_time() - started:.0f} s"
-        )
+        player, chances = agents.make(f"hf:{model},{options}"), []
+        for usual, best in BEATEN_BY.items():
+            fixture = Fixture(THROWS.format(10), 0, 0, ("model", "rival"))
+            rival = Script(lambda _, usual=usual: usual)
+            (match,) = play_in_order([fixture], {"model": player, "rival": rival})
+            own = [turn for turn in match.turns if turn.seat == 0]
+            chances += [turn.reply.probabilities[best] for turn in own[5:]]
+        tokens = len(player.model.template.encode(own[-1].prompt))
+        print(f"{options}: {tokens} tokens in the last prompt, and in the last five throws")
+        print(f"the winning move has a chance of {fmean(chances):.2f}", flush=True)
 
 
 def chat_cache(model):
-    """The same chat of 20 turns, with the cache and with one too small to hold a prompt."""
+    """The same chat of 10 throws, with a cache too small for a prompt and with the usual one."""
     seconds, moves = [], []
-    for megabytes in (6144, 1):
+    for megabytes in (1, 6144):
         options = f"mode=reply,history=chat,max_tokens=4,prompt_cache_mb={megabytes}"
-        player, started = agents.make(f"hf:{model},{options}"), time.process_time()
-        # The model's own reply would forfeit, so a legal move is played in its place.
-        legal = Script(lambda d, player=player: replace(player.act([d])[0], move="rock"))
-        (match,) = played(THROWS.format(20), [legal, agents.make("random")], 1)
+        player, written = agents.make(f"hf:{model},{options}"), []
+
+        def reply(decision, player=player, written=written):
+            # The model's own reply would forfeit, so a legal move is played in its place.
+            (own,) = player.act([decision])
+            written.append(own.text)
+            return replace(own, text="rock", tokens=None, log_probabilities=None, cut_off=False)
+
+        played(THROWS.format(1), [Script(reply), agents.make("random")], 1)  # Loads the model.
+        started = time.process_time()
+        (match,) = played(THROWS.format(10), [Script(reply), agents.make("random")], 1)
+        assert len(match.turns) == 20, match.reason
         seconds.append(time.process_time() - started)
-        moves.append([turn.reply.text for turn in match.turns])
-    print(f"With the cache {seconds[1] / seconds[0]:.1f} times as fast, {seconds[0]:.0f} s.")
+        moves.append(written)
+    print(f"With the cache {seconds[0] / seconds[1]:.1f} times as fast, {seconds[1]:.0f} s.")
     print("The replies are", "the same." if moves[0] == moves[1] else "not the same.")
 
 

@@ -18,10 +18,7 @@ _AFTER_A_FORFEIT = {
     "cooperative": "The whole team gets {low}.",
     "mixed-motive": "The offender gets {low}, and the others keep what they had earned.",
 }
-_VOID = (
-    "An agent, its server or the game failed, so this match has no returns. It is not rated, and "
-    "nor are the other seatings of its deal."
-)
+_VOID = "This match came to no result. It is not rated, and nor are the other seatings of its deal."
 _TRUNCATED = "It was stopped at the limit on turns. Each seat keeps what it had earned by then."
 
 

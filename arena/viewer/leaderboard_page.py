@@ -75,8 +75,8 @@ def _by_game(board: dict[str, Any]) -> Node:
         [name(agent), *(f"{means[g, agent]:+z.2f}" if (g, agent) in means else "" for g in games)]
         for agent in dict.fromkeys(agents)
     )
-    about = "Mean return a match. A game's name leads to its ratings and intervals."
-    return section("By game", table(header, lines), about=about)
+    links = "A game's name leads to its ratings and intervals."
+    return section("By game", table(header, lines), about="Mean return a match.", links=links)
 
 
 def _ranking(game: str, rows: list[Row], details: dict[str, Any]) -> Node:
@@ -113,7 +113,7 @@ def _pairings(game: str, rows: list[Row], details: dict[str, Any]) -> Node | Non
     columns = {agent: name(agent) for agent in agents if agent in met}
     matrix = _matrix(agents, columns, cells, key, even, to_matches)
     cut = f" Only the best {_WIDEST_MATRIX} agents." * (len(rows) > _WIDEST_MATRIX)
-    return section(title, matrix, about=f"{score}. A cell leads to its matches.{cut}")
+    return section(title, matrix, about=f"{score}.{cut}", links="A cell leads to its matches.")
 
 
 def _roles(game: str, rows: list[Row], details: dict[str, Any]) -> Node:

@@ -13,8 +13,10 @@ _INTERVAL = re.compile(r"\[[-+\d.%]+, [-+\d.%]+\]$")
 _agents: ContextVar[tuple[str, ...]] = ContextVar("agents", default=())
 
 
-def section(title: str, *content: Content, about: str | None = None) -> Node:
-    return el("section", el("h3", title), about and el("p.muted", about), *content)
+def section(title: str, *content: Content, about: str | None = None, links: str = "") -> Node:
+    """A titled part of a page. `links` says where its links lead, which a published site omits."""
+    hint = el("span.links", f" {links}") if links else None
+    return el("section", el("h3", title), about and el("p.muted", about, hint), *content)
 
 
 def table(header: Sequence[Content], rows: Iterable[Iterable[Content]], look: str = "") -> Node:

@@ -223,7 +223,7 @@ def test_hostile_text_stays_text_on_every_page(page, runs):
     page.locator(".mark-symbol path").first.hover(force=True)
     expect(page.locator("#vg-tooltip-element")).to_contain_text(re.compile("bell|red"))
     page.get_by_role("link", name="Matches").click()
-    choose(page, re.compile("Agent$"), short_labels((HOSTILE, "bell\x07\n"), 22)[HOSTILE])
+    choose(page, re.compile("Agent$"), short_labels((HOSTILE, "bell\x07\n"), 44)[HOSTILE])
     see(page, "4 matches")
     page.get_by_role("link", name="Why it lost").click()
     expect(page.get_by_role("cell").get_by_title(HOSTILE).first).to_be_visible()
