@@ -27,13 +27,15 @@ SAMPLER_KEYS = {
     "scaling_inter": {"stage_max_turns": [2, 100], "stage_steps": 1000},
     "sead": {"opponents": ["random", "self"]},
 }
+NEED_OTHER_GAMES = ("hiper", "self_challenging", "challenges")
 METHODS = {
-    **{name: (name, {}) for name in ESTIMATORS},
+    **{name: (name, {}) for name in ESTIMATORS if name not in NEED_OTHER_GAMES},
     "at2po by value": ("at2po", {"node_advantage": "value"}),
     **{
         name: ("rae", {"sampler": name, **SAMPLER_KEYS.get(name, {})})
         for name in SAMPLERS
-        if name not in ("fresh", "stored_prefixes")  # The second serves distillation alone.
+        # Stored prefixes serve distillation alone.
+        if name not in ("fresh", "stored_prefixes", *NEED_OTHER_GAMES)
     },
     "aem": ("rae", {"surprisal_scaling": 1}),
     "broken": (f"py:{BROKEN}:match_baseline", {}),

@@ -47,7 +47,7 @@ class Meter:
         if self._bar.disable:
             left = self._bar.tasks[0].time_remaining
             ending = f", {timedelta(seconds=left)} left" if left else ""
-            self._line = f"{done}/{total} {self._unit}: {detail}{ending}"
+            self._line = f"{done}/{total} {self._unit}{detail and f': {detail}'}{ending}"
             if time.monotonic() >= self._next_line:
                 say(self._line, stderr=True)
                 self._line, self._next_line = "", time.monotonic() + _SECONDS_BETWEEN_LINES

@@ -123,11 +123,11 @@ def typed(title: str, key: str) -> str:
     return written
 
 
-def step_slider(title: str, key: str, steps: list[int]) -> int:
-    """A slider over `steps`. Until one is chosen, it follows the run's newest."""
+def step_slider(title: str, key: str, steps: list[int], start: int = -1) -> int:
+    """A slider over `steps`. Until one is chosen it is at `start`, by default the newest."""
     if (chosen := number(key, steps[0], steps[-1])) not in (None, *steps):
         raise BadLink(f"This run has nothing at step {chosen}.")
-    step = steps[-1] if chosen is None else chosen
+    step = steps[start] if chosen is None else chosen
     if len(steps) > 1:
         st.session_state[widget := f"step of {key}"] = step
         st.select_slider(

@@ -1,5 +1,6 @@
 """Starts the viewer, and finds the runs that it shows."""
 
+import logging
 import os
 import shlex
 from collections.abc import Sequence
@@ -84,6 +85,8 @@ def launch(
         given.check(entrant)
     os.environ[_OFFER] = given.model_dump_json(exclude_defaults=True)
     script = Path(__file__).with_name("__main__.py")
+    if logging.lastResort:  # The command lets news through, and the server has too much of it.
+        logging.lastResort.setLevel(logging.WARNING)
     cli.main(["run", str(script), *_SETTINGS, f"--server.port={port}", "--", str(root)])
 
 

@@ -27,7 +27,7 @@ def show(run: Run) -> None:
     file = address.choice("Questions", "file", (own.file for own in given), required=True)
     of_file = [own for own in given if own.file == file]
     rows = max((own.rows for own in of_file), key=len)
-    at = address.step_slider("Question", "question", list(range(1, len(rows) + 1))) - 1
+    at = address.step_slider("Question", "question", list(range(1, len(rows) + 1)), start=0) - 1
     draw(
         "replies",
         section(
