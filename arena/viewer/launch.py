@@ -5,7 +5,9 @@ import os
 import shlex
 from collections.abc import Sequence
 from functools import cache
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 from pydantic import Field
@@ -87,6 +89,8 @@ def launch(
     script = Path(__file__).with_name("__main__.py")
     if logging.lastResort:  # The command lets news through, and the server has too much of it.
         logging.lastResort.setLevel(logging.WARNING)
+    # scipy loads while the user opens a browser.
+    Thread(target=import_module, args=["arena.standings"], daemon=True).start()
     cli.main(["run", str(script), *_SETTINGS, f"--server.port={port}", "--", str(root)])
 
 

@@ -237,7 +237,8 @@ def test_hostile_text_stays_text_on_every_page(page, runs):
     see(page, f"{HOSTILE}\\x1b\\ud800xxx")
     see(page, re.compile(r"x\n\[960,\d+ characters left out\]\nx+<answer>a1</answer>"))
     visit(page, "replay", run=run, match=first_match(runs / run, game="negotiation,turns=2").id)
-    expect(page.locator("q")).to_have_text(HOSTILE)
+    heard = "‹img src=/leak1› !(a)(/leak2) **bold** :red(x)"  # noqa: RUF001
+    expect(page.locator("q")).to_have_text(heard)
     page.get_by_role("button", name="Next").click()
     expect(page.locator(".bubble")).to_contain_text("**bold**")
     expect(page.get_by_test_id("stMain").locator("img, strong")).to_have_count(0)
