@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import groupby
+from operator import attrgetter
 from typing import TypeVar
 
 from arena.jobs.schedule import Table, rotations
@@ -22,10 +24,11 @@ def whole_deals(matches: Iterable[Played], paired: bool = True) -> list[Played]:
     schedule order. If they are not `paired`, as most imported ones, each is a deal of its own.
     """
     kept: list[Played] = []
-    for (*_, table), group in groupby(matches, lambda m: (m.game, m.deal, m.seed, m.table)):
+    needed, rotation, outcome = cache(rotations), attrgetter("rotation"), attrgetter("outcome")
+    for (_, _, _, table), group in groupby(matches, attrgetter("game", "deal", "seed", "table")):
         seatings = list(group)
-        complete = not paired or len({match.rotation for match in seatings}) == rotations(table)
-        if complete and all(match.outcome != "void" for match in seatings):
+        complete = not paired or len(set(map(rotation, seatings))) == needed(table)
+        if complete and "void" not in map(outcome, seatings):
             kept += seatings
     return kept
 
