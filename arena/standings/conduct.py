@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Any
 
 from arena.store.reader import Summary
@@ -41,9 +40,8 @@ class Conduct:
 
 def conduct_by_agent(matches: Iterable[Summary]) -> dict[str, Conduct]:
     agents: dict[str, Conduct] = defaultdict(Conduct)
-    alike = Counter(map(attrgetter("table", "rotation", "outcome", "offender", "efforts"), matches))
-    for (table, rotation, outcome, offender, efforts), times in alike.items():
-        seats = table[rotation:] + table[:rotation]
+    alike = Counter((m.seats, m.outcome, m.offender, m.efforts) for m in matches)
+    for (seats, outcome, offender, efforts), times in alike.items():
         for name in dict.fromkeys(seats):
             conduct = agents[name]
             conduct.matches += times

@@ -2,9 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
 from itertools import groupby
-from operator import attrgetter
 from typing import TypeVar
 
 from arena.jobs.schedule import Table, rotations
@@ -24,11 +22,10 @@ def whole_deals(matches: Iterable[Played], paired: bool = True) -> list[Played]:
     schedule order. If they are not `paired`, as most imported ones, each is a deal of its own.
     """
     kept: list[Played] = []
-    needed, rotation, outcome = cache(rotations), attrgetter("rotation"), attrgetter("outcome")
-    for (_, _, _, table), group in groupby(matches, attrgetter("game", "deal", "seed", "table")):
+    for (*_, table), group in groupby(matches, lambda m: (m.game, m.deal, m.seed, m.table)):
         seatings = list(group)
-        complete = not paired or len(set(map(rotation, seatings))) == needed(table)
-        if complete and "void" not in map(outcome, seatings):
+        complete = not paired or len({match.rotation for match in seatings}) == rotations(table)
+        if complete and all(match.outcome != "void" for match in seatings):
             kept += seatings
     return kept
 
