@@ -5,7 +5,8 @@ enter the model, padding included. Name rows as arguments to run only those.
 """
 
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from random import Random
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -27,17 +28,26 @@ from tests.support import KUHN, REAL_MODEL, first_decision, self_play
 SAMPLED_TURNS = 32
 
 
-def our_step(game: str, matches: int, measured: int, model: str = REAL_MODEL) -> Cost:
-    """Step number `measured` of a real run: play, storage, advantages and one update."""
-    step, costs, turns = trainer.Trainer.step, [], []
+@contextmanager
+def first_steps(count: int) -> Iterator[list[Cost]]:
+    """The cost of each step of a training run, which is stopped after `count` of them."""
+    step, costs = trainer.Trainer.step, []
 
     def timed(*arguments: Any) -> dict[str, float]:
         with metered() as cost:
             metrics = step(*arguments)
         costs.append(cost)
-        if len(costs) == measured:
+        if len(costs) == count:
             raise KeyboardInterrupt
         return metrics
+
+    with patch.object(trainer.Trainer, "step", timed), suppress(KeyboardInterrupt):
+        yield costs
+
+
+def our_step(game: str, matches: int, measured: int, model: str = REAL_MODEL) -> Cost:
+    """Step number `measured` of a real run: play, storage, advantages and one update."""
+    turns = []
 
     def noted(*arguments: Any) -> list[Trajectory]:
         batch = trajectories(*arguments)
@@ -48,9 +58,8 @@ def our_step(game: str, matches: int, measured: int, model: str = REAL_MODEL) ->
     recipe |= {"objective": "reinforce", "updates_per_step": 1, "learning_rate": 1e-5}
     with (
         TemporaryDirectory() as out,
-        patch.object(trainer.Trainer, "step", timed),
         patch.object(credit, "trajectories", noted),
-        suppress(KeyboardInterrupt),
+        first_steps(measured) as costs,
     ):
         selfplay.train(KUHN, out, model=model, **recipe)
     return Cost(costs[-1].seconds, costs[-1].tokens, turns)

@@ -5,14 +5,14 @@ LoRA of rank 16 on all linear layers, in float32. Each side's second step is tim
 """
 
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import selfplay
 from benchmarks.metering import Cost, apart, metered, report
-from selfplay import trainer
+from benchmarks.model_speed import first_steps
 from selfplay.rollouts.playing import Rollouts
 from tests.support import REAL_MODEL
 
@@ -20,15 +20,7 @@ REPLIES, GROUP, TOKENS, MICRO_BATCH = 32, 4, 32, 4
 
 
 def our_step(game):
-    step, play, costs, turns = trainer.Trainer.step, Rollouts.play, [], []
-
-    def timed(*arguments):
-        with metered() as cost:
-            metrics = step(*arguments)
-        costs.append(cost)
-        if len(costs) == 2:
-            raise KeyboardInterrupt
-        return metrics
+    play, turns = Rollouts.play, []
 
     def noted(*arguments):
         played = play(*arguments)
@@ -41,9 +33,8 @@ def our_step(game):
     keys |= {"objective": "ppo", "updates_per_step": 1, "learning_rate": 1e-5}
     with (
         TemporaryDirectory() as folder,
-        patch.object(trainer.Trainer, "step", timed),
         patch.object(Rollouts, "play", noted),
-        suppress(KeyboardInterrupt),
+        first_steps(2) as costs,
     ):
         (recipe := Path(folder, "plain.toml")).write_text("extends = false")
         selfplay.train(recipe, f"{folder}/run", **keys)
