@@ -23,6 +23,11 @@ def trusted_rules(spec: str) -> Game[Any] | None:
         return None
 
 
+def runnable_rules(spec: str, named: bool) -> Game[Any] | None:
+    """A stored game's rules, if they are trusted or the user has `named` the game."""
+    return named_rules(spec) if named else trusted_rules(spec)
+
+
 @dataclass(frozen=True, slots=True)
 class Playback:
     """A stored match that can be shown at any position.
@@ -69,7 +74,7 @@ def play_back(match: Match, named: bool = False) -> Playback | None:
 
     `named` says that the user has named this game, so that its code may run.
     """
-    if (rules := named_rules(match.game) if named else trusted_rules(match.game)) is None:
+    if (rules := runnable_rules(match.game, named)) is None:
         return None
     steps = []
     try:
@@ -88,7 +93,7 @@ def play_back(match: Match, named: bool = False) -> Playback | None:
 
 def with_observations(match: Match, named: bool = False) -> Match | None:
     """A match whose turns have only their prompts, with the game's own texts and legal moves."""
-    if (rules := named_rules(match.game) if named else trusted_rules(match.game)) is None:
+    if (rules := runnable_rules(match.game, named)) is None:
         return None
     turns = []
     try:

@@ -10,9 +10,8 @@ from typing import Any
 import pyspiel
 
 from arena.analysis import material, monte_carlo, replay_search, tactics
-from arena.analysis.playback import Playback, trusted_rules
+from arena.analysis.playback import Playback, runnable_rules
 from arena.analysis.tactics import Tactic
-from arena.analysis.trust import named_rules
 from games import InputError
 from games.chance import Chance
 from games.registry import definition
@@ -117,7 +116,7 @@ def pricer_for(spec: str, named: bool = False) -> Pricer | None:
 
     `named` says that the user has named this game, so that its code may run.
     """
-    rules = named_rules(spec) if named else trusted_rules(spec)
+    rules = runnable_rules(spec, named)
     if isinstance(rules, BuiltInBoardGame) and (built_in := pricer_for(rules.name)):
         valuation = partial(_in_built_in, built_in.valuation, {})
         prover = partial(_in_built_in, built_in.prover, None)
