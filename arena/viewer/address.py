@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from arena.viewer.markup import Content, Node, el, label, short_labels
 
@@ -46,6 +47,20 @@ def set_widget(key: str, value: object) -> None:
     """Only if it differs: setting a value clears what a person is typing into its box."""
     if key not in st.session_state or st.session_state[key] != value:
         st.session_state[key] = value
+
+
+def on_change(key: str, change: Callable[[Any], object]) -> Callable[[], None]:
+    """The callback that gives `change` the value that a person has chosen in a widget.
+
+    A link, or Back, sends the widgets' values too. Those of a page that was not redrawn in time
+    would pass for a choice, and overrule the link.
+    """
+
+    def changed() -> None:
+        if (context := get_script_run_ctx()) and not context.is_history_navigation:
+            change(st.session_state[key])
+
+    return changed
 
 
 def number(key: str, low: int, high: int) -> int | None:
@@ -96,7 +111,7 @@ def select(
         key=widget,
         placeholder=unset,
         width=width,
-        on_change=lambda: change(st.session_state[widget]),
+        on_change=on_change(widget, change),
     )
 
 
@@ -106,7 +121,7 @@ def switch(title: str, key: str) -> bool:
     st.checkbox(
         title,
         key=widget,
-        on_change=lambda: update(**{key: 1 if st.session_state[widget] else None, "page": None}),
+        on_change=on_change(widget, lambda on: update(**{key: 1 if on else None, "page": None})),
     )
     return is_on
 
@@ -118,7 +133,7 @@ def typed(title: str, key: str) -> str:
         title,
         key=widget,
         width=_BOX_WIDTH,
-        on_change=lambda: update(**{key: st.session_state[widget] or None}),
+        on_change=on_change(widget, lambda text: update(**{key: text or None})),
     )
     return written
 
@@ -131,6 +146,6 @@ def step_slider(title: str, key: str, steps: list[int], start: int = -1) -> int:
     if len(steps) > 1:
         st.session_state[widget := f"step of {key}"] = step
         st.select_slider(
-            title, steps, key=widget, on_change=lambda: update(**{key: st.session_state[widget]})
+            title, steps, key=widget, on_change=on_change(widget, lambda at: update(**{key: at}))
         )
     return step

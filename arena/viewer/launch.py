@@ -1,10 +1,8 @@
 """Starts the viewer, and finds the runs that it shows."""
 
 import logging
-import os
 import shlex
 from collections.abc import Sequence
-from functools import cache
 from importlib import import_module
 from pathlib import Path
 from threading import Thread
@@ -22,7 +20,6 @@ from arena.store.schema import DATABASE
 from games import InputError
 from games.specs import validate
 
-_OFFER = "ARENA_VIEWER_OFFER"
 _BUDGET = {"max_tokens": 500_000}
 """For API models, unless the user gives one."""
 _DEEPEST_RUN = 3
@@ -55,9 +52,11 @@ class Offer(Conditions):
     """The person's."""
 
 
-@cache
+_offer = Offer()
+
+
 def offer() -> Offer:
-    return Offer.model_validate_json(os.environ.get(_OFFER, "{}"))
+    return _offer
 
 
 def is_named(game: str) -> bool:
@@ -74,6 +73,7 @@ def launch(
     **settings: Any,
 ) -> None:
     """`trust` names games, or agents that the tournament in `root` has stored."""
+    global _offer
     if not (root.expanduser().is_dir() or games or agents):
         raise InputError(f"{root} is not a folder. This makes a run there: {first_run(root)}")
     stored = _stored_agents(root, trust)
@@ -82,10 +82,9 @@ def launch(
     if any(member.settings.is_async for each in entrants for member in (each, *each.members())):
         settings = settings if settings.keys() & {"max_cost", "max_tokens"} else settings | _BUDGET
     named = sorted(trusted_specs([*games, *(name for name in trust if name not in stored)]))
-    given = validate(Offer, {"games": named, "agents": written, **settings}, "view")
+    _offer = validate(Offer, {"games": named, "agents": written, **settings}, "view")
     for entrant in entrants:
-        given.check(entrant)
-    os.environ[_OFFER] = given.model_dump_json(exclude_defaults=True)
+        _offer.check(entrant)
     script = Path(__file__).with_name("__main__.py")
     if logging.lastResort:  # The command lets news through, and the server has too much of it.
         logging.lastResort.setLevel(logging.WARNING)

@@ -23,7 +23,7 @@ from arena.viewer import (
     training_page,
     transfer_page,
 )
-from arena.viewer.address import BadLink, lead_to
+from arena.viewer.address import BadLink, lead_to, on_change
 from arena.viewer.launch import first_run
 from arena.viewer.markup import label, name_games
 from arena.viewer.parts import notes, tell_apart, text_block
@@ -97,7 +97,7 @@ def _sidebar(runs: Mapping[str, Path], pages: list[st.Page], is_playing: bool) -
             list(runs),
             format_func=run_list.titles(runs, 20).__getitem__,
             key="run",
-            on_change=lambda: st.query_params.from_dict(kept | {"run": st.session_state["run"]}),
+            on_change=on_change("run", lambda run: st.query_params.from_dict(kept | {"run": run})),
         )
     for page in pages:
         query = play_page.last_address() if page.url_path == "play" else {}

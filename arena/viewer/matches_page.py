@@ -66,7 +66,7 @@ def show(run: Run) -> None:
             pages,
             key="page",
             width=200,
-            on_change=lambda: address.update(page=st.session_state["page"]),
+            on_change=address.on_change("page", lambda page: address.update(page=page)),
         )
 
 

@@ -114,7 +114,7 @@ def _choose_others(
             key="compare",
             width=740,
             placeholder="None",
-            on_change=lambda: address.update(compare=st.session_state["compare"]),
+            on_change=address.on_change("compare", lambda runs: address.update(compare=runs)),
         )
     return chosen
 

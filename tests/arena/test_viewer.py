@@ -244,6 +244,27 @@ def test_hostile_text_stays_text_on_every_page(page, runs):
     expect(page.get_by_test_id("stMain").locator("img, strong")).to_have_count(0)
 
 
+def test_a_link_that_is_followed_before_the_last_page_is_drawn_still_leads_there(page):
+    visit(page, "matches", run="league")
+    see(page, "36 matches")
+    settle(page)
+    for early, link, shown in [
+        ("run=league&agent=thinker", "run=league&agent=minimax&other=random", "12 matches"),
+        ("run=poker", "run=trained&page=-1", "Its page is -1"),
+    ]:
+        page.evaluate(
+            """queries => queries.forEach(query => {
+                history.pushState({}, "", `?${query}`);
+                dispatchEvent(new PopStateEvent("popstate"));
+                for (const until = Date.now() + 600; Date.now() < until; );  // It draws nothing.
+            })""",
+            [early, link],
+        )
+        see(page, shown)
+        settle(page)
+        assert page.url.endswith(link)
+
+
 def test_bad_links_and_odd_matches_give_messages(page, runs):
     for path, query, message in [
         ("replay", {"run": "../league"}, "There is no run ../league here."),
