@@ -7,11 +7,11 @@ baselines, and the one that earned most plays new deals. A best response would w
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from statistics import fmean
 from typing import NamedTuple
 
-from agents import Agent, Decision
+from agents import Agent, Decision, Reply
 from agents.baselines.simple import choices, random_refusal
 from agents.registry import make, parse_spec
 from arena.engine.runner import IN_FLIGHT_UNSTORED, play_in_order, play_matches
@@ -46,8 +46,8 @@ class _Table:
         self.exploration = _EXPLORATION * (game.return_range[1] - game.return_range[0])
         self._means: dict[object, list[float]] = defaultdict(lambda: [0.0, 0.0])
 
-    def act(self, decisions: Sequence[Decision]) -> list[str]:
-        return [max(choices(d), key=lambda move, d=d: self._draw(d, move)) for d in decisions]  # type: ignore[misc]
+    def act(self, decisions: Sequence[Decision]) -> list[Reply]:
+        return [Reply(max(choices(d), key=partial(self._draw, d))) for d in decisions]
 
     def learn(self, matches: Sequence[Match]) -> None:
         for match in matches:
