@@ -6,7 +6,7 @@ from agents.settings import Baseline
 from agents.types import Decision, Reply, sample
 from games import GameInfo, equilibrium
 from games.registry import has_examples, needs_text
-from games.solvers import why_no_equilibrium
+from games.solvers import why_no_equilibrium, without_opening
 
 
 def choices(decision: Decision) -> tuple[str, ...]:
@@ -43,10 +43,10 @@ class NashAgent(Baseline):
     """Samples from an equilibrium of a solved game."""
 
     def refusal(self, game: GameInfo) -> str | None:
-        return why_no_equilibrium(game.spec)
+        return why_no_equilibrium(without_opening(game.spec))
 
     def act(self, decisions: Sequence[Decision]) -> list[Reply]:
-        policies = [equilibrium(decision.game).get(decision.text) for decision in decisions]
+        policies = [equilibrium(without_opening(d.game)).get(d.text) for d in decisions]
         if None in policies:
             raise ValueError("none of the deals that the game was solved on had this position")
         return [sample(own or {}, d.rng) for own, d in zip(policies, decisions, strict=True)]

@@ -16,7 +16,7 @@ from games import InputError
 from games.chance import Chance
 from games.registry import definition
 from games.rules import Game
-from games.solvers import move_values, solver, why_no_equilibrium
+from games.solvers import move_values, solver, why_no_equilibrium, without_opening
 from games.spiel import SpielGame
 from games.stock.classic.boards import BuiltInBoardGame
 from games.stock.described import DescribedGame
@@ -122,8 +122,10 @@ def pricer_for(spec: str, named: bool = False) -> Pricer | None:
         prover = partial(_in_built_in, built_in.prover, None)
         return replace(built_in, valuation=valuation, prover=prover)
     # Walking one of PettingZoo's own games could hold a page up for minutes.
-    if rules and (named or isinstance(rules, SpielGame)) and not why_no_equilibrium(str(spec)):
-        return _solved_pricer(str(spec), rules)
+    if rules and (named or isinstance(rules, SpielGame)):
+        solved = without_opening(str(spec))
+        if not why_no_equilibrium(solved):
+            return _solved_pricer(solved, rules)
     if isinstance(rules, DescribedGame) and rules.perfect_information:
         return _replay_pricer(rules)
     if not isinstance(rules, SpielGame):

@@ -17,10 +17,11 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from games.errors import InputError
-from games.registry import info, is_plain
+from games.registry import definition, info, is_plain
 from games.solvers.hidden import SequenceForm
 from games.solvers.perfect import ValueIteration
 from games.solvers.walk import Graph, Situation, Vector, graph
+from games.spiel import GameWithOpening
 
 Policy = Mapping[str, Mapping[str, float]]
 
@@ -67,6 +68,18 @@ def why_no_equilibrium(spec: str) -> str | None:
     if exploitability(spec, _solved(spec)) > _NEAR_EQUILIBRIUM * (high - low):
         return f"the text of {spec} leaves out what a seat must know to play it well"
     return None
+
+
+@cache
+def without_opening(spec: str) -> str:
+    """The game to solve for the best moves in any match of `spec`.
+
+    A walk meets only some random openings. If nothing is hidden, the game without them has all.
+    """
+    game = info(spec)
+    if isinstance(definition(spec), GameWithOpening) and game.perfect_information:
+        return re.sub(r",opening=\d+", "", game.spec)
+    return spec
 
 
 def situations(spec: str) -> list[Situation]:

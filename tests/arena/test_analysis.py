@@ -16,6 +16,7 @@ import arena
 import games
 from agents import Reply
 from agents.baselines.simple import choices
+from agents.registry import make
 from arena.analysis.playback import play_back, trusted_rules
 from arena.analysis.prices import pricer_for
 from arena.engine.referee import Limits
@@ -297,3 +298,12 @@ def test_returns_by_role_average_to_the_mean_return(tmp_path):
         own = {cell["role"]: cell["score"] for cell in cells if cell["agent"] == row["agent"]}
         assert own["X"] > 0 > own["O"]
         assert (own["X"] + own["O"]) / 2 == pytest.approx(row["mean_return"])
+
+
+def test_every_random_opening_is_priced_and_nash_can_play_from_it():
+    game = "tic_tac_toe,opening=5"
+    fixtures = [Fixture(game, seed, seed, ("a", "a")) for seed in range(5000, 5030)]
+    matches = list(play_in_order(fixtures, {"a": make("nash")}))
+    assert {match.outcome for match in matches} == {"finished"}
+    prices = [pricer_for(game).price(play_back(match), 0) for match in matches]
+    assert all(price.exact and not price.cost for price in prices)
