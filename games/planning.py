@@ -82,7 +82,9 @@ class Planned(Wrapper[PlannedState]):
         return {**self.game.view(state.game, seat), "plan": plan}
 
     def render(self, view: View) -> str:
-        seat, lines = view["seat"], plan_lines(view)
+        seat = view["seat"]
+        said = [f'- {subject(speaker, seat)} said: "{text}"' for speaker, text in view["plan"]]
+        lines = ["The plan:", *said] if said else []
         if "planning_round" not in view:
             return "\n".join([*lines, self.game.render(view)])
         task = (
@@ -90,9 +92,3 @@ class Planned(Wrapper[PlannedState]):
             "deal. Propose how the team should play, or improve on what has been said."
         )
         return "\n".join([f"You are Player {seat + 1}.", *lines, task])
-
-
-def plan_lines(view: View) -> list[str]:
-    """What has been said in the planning rounds, from the view of a `Planned` game."""
-    said = [f'- {subject(speaker, view["seat"])} said: "{text}"' for speaker, text in view["plan"]]
-    return ["The plan:", *said] if said else []

@@ -19,7 +19,10 @@ WrappedStateT = TypeVar("WrappedStateT", bound=WrappedState)
 
 
 class Wrapper(Game[WrappedStateT]):
-    """Passes all on to `game`, unless a subclass says otherwise. Its other field is its option."""
+    """Passes play on to `game`, unless a subclass says otherwise. Its other field is its option.
+
+    It never declares perfect information, since a search of the inner state would miss its part.
+    """
 
     game: InstanceOf[Game[Any]]
 

@@ -12,11 +12,11 @@ from typing import Any
 from games.pictures import boards, cards, hanabi
 from games.pictures.canvas import Canvas
 from games.pictures.png import as_png
-from games.planning import Planned, plan_lines
-from games.registry import definition, make
-from games.rules import Game, View
+from games.planning import Planned
+from games.registry import make, rules_of
+from games.rules import View
 from games.stock.described import DescribedEnv
-from games.stock.loading import SCHEMES, load
+from games.wrapper import Wrapper, unwrapped
 
 __all__ = ["has_picture", "image_in", "is_drawn", "picture", "undrawn_lines"]
 
@@ -56,8 +56,11 @@ def is_drawn(game: str, view: Mapping[str, Any]) -> bool:
 
 
 def undrawn_lines(game: str, view: Mapping[str, Any]) -> list[str]:
-    """The talk in a seat's text, which no picture shows."""
-    return plan_lines(dict(view)) if isinstance(_rules(game), Planned) else []
+    """What a game's options add to a seat's text, such as a plan or a goal. No picture shows it."""
+    if not isinstance(rules := rules_of(game), Wrapper):
+        return []
+    drawn = unwrapped(rules).render(dict(view)).splitlines()
+    return [line for line in rules.render(dict(view)).splitlines() if line not in drawn]
 
 
 @cache
@@ -69,7 +72,7 @@ def has_picture(game: str) -> bool:
     with suppress(Exception):  # A user's game need not declare its spaces.
         if "image" in env.observation_space(env.possible_agents[0]).spaces:
             return True
-    rules = _rules(game)
+    rules = rules_of(game)
     if isinstance(rules, Planned) and isinstance(env, DescribedEnv):
         env = DescribedEnv(rules.game)  # With planning, the first turn comes before the deal.
     env.reset(seed=0)
@@ -81,14 +84,6 @@ def image_in(observation: Any) -> Any:
     return observation.get("image") if isinstance(observation, Mapping) else None
 
 
-@cache
-def _rules(game: str) -> Game[Any] | None:
-    if (rules := definition(game)) is None and game.partition(":")[0] in SCHEMES:
-        return load(game).rules()
-    return rules
-
-
 def _drawing(game: str, view: Mapping[str, Any]) -> Callable[[View], Canvas] | None:
-    rules = _rules(game)
     is_dealt = "planning_round" not in view
-    return _DRAWINGS.get(rules.name) if rules and is_dealt else None
+    return _DRAWINGS.get(rules_of(game).name) if is_dealt else None

@@ -15,6 +15,7 @@ from games.planning import Planned
 from games.rules import SILENCE, Game, Kind, View
 from games.specs import Options
 from games.stock.game import StockGame, StockState
+from games.wrapper import unwrapped
 
 MOST_NUMBERS = 2000
 """An observation with more would fill a prompt with a list that no model can read."""
@@ -159,7 +160,7 @@ class DescribedEnv(GameEnv):
 
     def __init__(self, game: Game[Any]) -> None:
         super().__init__(game)
-        described: Any = game.game if isinstance(game, Planned) else game
+        described: Any = unwrapped(game)
         self.metadata["version"] = described.description.version
         for seat, agent in enumerate(self.possible_agents):
             space = described.sample.observation_space(described.sample.possible_agents[seat])

@@ -9,8 +9,9 @@ from PIL import Image
 
 import games
 from games.chance import Chance
-from games.pictures import has_picture, picture
+from games.pictures import has_picture, picture, undrawn_lines
 from games.registry import definition
+from games.tasks import SETTING
 from tests.games.test_pettingzoo import PENNIES, PZ
 from tests.support import TAKE_AWAY, Bot, first_decision, self_play
 
@@ -137,3 +138,15 @@ def test_a_games_own_image_is_found_behind_planning():
 def test_what_is_no_image_is_refused(image):
     with pytest.raises(TypeError, match="uint8"):
         picture(TAKE_AWAY, {}, image)
+
+
+@pytest.mark.parametrize(
+    ("game", "lines"),
+    [
+        ("tic_tac_toe", []),
+        ("tic_tac_toe,subgoals=2", ["Choose a goal."]),
+        ("tic_tac_toe,task_moves=1", [SETTING]),
+    ],
+)
+def test_what_an_option_adds_to_the_text_stays_beside_a_picture(game, lines):
+    assert undrawn_lines(game, first_decision(game).view) == lines
