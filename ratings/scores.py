@@ -1,6 +1,6 @@
 """Mean returns, cut in the ways that each kind of game calls for."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from math import isnan
 
@@ -52,16 +52,26 @@ def _by_role(results: Iterable[Result], score: Callable[[float], float]) -> Tall
 
 def cross_play(results: Iterable[Result], return_range: Range) -> CrossPlay:
     """In a cooperative game, the score of each agent with each partner, and with all others."""
-    pairs: Tally[tuple[str, str]] = Tally()
-    with_others: Tally[str] = Tally()
-    for result in in_order(results):
-        team, score = list(dict.fromkeys(result.agents)), result.payoffs[0]
-        for agent in team:
-            for partner in [other for other in team if other != agent] or team:
-                pairs.add(result.deal, (agent, partner), score)
-            if len(team) > 1:
-                with_others.add(result.deal, agent, score)
+
+    def team(result: Result) -> dict[str, float]:
+        return dict.fromkeys(result.agents, result.payoffs[0])
+
+    results = in_order(results)
+    pairs = Tally.of(results, lambda r: _by_partner(team(r)))
+    with_others = Tally.of(results, lambda r: team(r).items() if len(team(r)) > 1 else ())
     return CrossPlay(pairs.means(return_range), with_others.means(return_range))
+
+
+def pair_returns(results: Iterable[Result], return_range: Range) -> dict[tuple[str, str], Estimate]:
+    """Each agent's mean return at the tables of each other agent."""
+    return Tally.of(results, lambda r: _by_partner(dict(own_returns(r)))).means(return_range)
+
+
+def _by_partner(scores: Mapping[str, float]) -> Iterator[tuple[tuple[str, str], float]]:
+    """Each agent's score, once with each other agent at its table, or else with itself."""
+    for agent, score in scores.items():
+        for partner in [other for other in scores if other != agent] or [agent]:
+            yield (agent, partner), score
 
 
 def head_to_head(

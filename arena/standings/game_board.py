@@ -15,9 +15,9 @@ from games import GameInfo
 from ratings import Estimate, Result
 from ratings.nash import cycles
 from ratings.ranking import Place, linked_groups
-from ratings.resampling import FEWEST_DEALS, Key, Tally, bounded
-from ratings.results import WIN_OR_LOSE, Range, duels, in_order, own_returns
-from ratings.scores import CrossPlay, role_returns
+from ratings.resampling import FEWEST_DEALS, Key, bounded
+from ratings.results import WIN_OR_LOSE, Range, duels, in_order
+from ratings.scores import CrossPlay, pair_returns, role_returns
 
 _EVEN_SCHEDULE = 0.9
 
@@ -148,7 +148,7 @@ class GameBoard:
 
     def details(self) -> dict[str, Any]:
         kind = self.game.kind
-        pair_returns = self._estimates(_pair_returns) if kind == "mixed-motive" else {}
+        by_partner = self._estimates(pair_returns) if kind == "mixed-motive" else {}
         win_rates = self._estimates(_role_win_rates) if kind == "hidden-role" else {}
         return {
             "kind": kind,
@@ -156,7 +156,7 @@ class GameBoard:
             "ordered_by": self.ordered_by,
             "head_to_head": _cells(self.head_to_head, "opponent"),
             "cross_play": _cells(self.cross_play.matrix, "partner"),
-            "pair_returns": _cells(pair_returns, "partner"),
+            "pair_returns": _cells(by_partner, "partner"),
             "role_win_rates": _cells(win_rates, "role"),
             "role_returns": _cells(self._estimates(_role_returns), "role"),
             "role_sides": self._role_sides(),
@@ -251,19 +251,6 @@ class GameBoard:
 
 def _widened(rated: Mapping[Key, Estimate], bounds: Mapping[Key, Estimate]) -> dict[Key, Estimate]:
     return {key: bounded(own.value, *bounds[key].bounds, own.deals) for key, own in rated.items()}
-
-
-def _pair_returns(
-    results: Iterable[Result], return_range: Range
-) -> dict[tuple[str, str], Estimate]:
-    """Each agent's mean return at the tables of each other agent."""
-    tally: Tally[tuple[str, str]] = Tally()
-    for result in results:
-        own = dict(own_returns(result))
-        for agent, payoff in own.items():
-            for partner in [other for other in own if other != agent] or [agent]:
-                tally.add(result.deal, (agent, partner), payoff)
-    return tally.means(return_range)
 
 
 def _role_returns(
