@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 import arena
+from arena.store import RunWriter
 from games import InputError
 from tests.arena.browser import see
 from tests.mock_server import completion, error, legal_move
@@ -37,7 +38,10 @@ def test_a_site_works_offline_and_gives_nothing_away(tmp_path, server, browser):
         page.goto((site / "index.html").as_uri())
         see(page, "30 of the run's 48 matches")
         see(page, "py:take_away.py:env")
-        page.locator("a.id").first.click()
+        expect(page.get_by_text("leads to")).to_have_count(0)
+        link = page.locator("a.id").first
+        assert link.evaluate("link => link.href").startswith(f"{page.url}#match=")  # For a new tab.
+        link.click()
         see(page, "Turn 1 of")
         expect(page.locator(".noughts .square")).to_have_count(9)
         page.keyboard.press("ArrowRight")
@@ -55,11 +59,26 @@ def test_a_site_works_offline_and_gives_nothing_away(tmp_path, server, browser):
     assert all(re.match(rf"{site.as_uri()}/[\w.-]+(#.*)?$", url) for url in requests)
 
 
+def test_a_site_has_no_path_of_a_study_or_a_teacher(tmp_path):
+    row = {"pairs": 5, "base": 0, "trained": 1, "interval": None, "seeds": 1}
+    row["group"] = "py:/private/own.py:env"
+    with RunWriter(tmp_path / "run") as run:
+        run.save_settings({"command": "transfer", "taught_by": ["hf:/private/teacher"]})
+        run.add_artefact("transfer", 0, [row | {"task": f"/private/{n}/q.csv"} for n in "ab"])
+    site = arena.publish(tmp_path / "run", tmp_path / "site").parent
+    front = (site / "page-index.js").read_text()
+    assert "/private" not in front
+    assert all(name in front for name in ("py:own.py:env", "hf:teacher", "q.csv (2)"))
+
+
 def test_a_site_replaces_only_itself(tmp_path):
     arena.tournament("kuhn_poker", ["nash", "random"], tmp_path / "run", deals=5)
     site = arena.publish(tmp_path / "run", tmp_path / "site").parent
     (site / "CNAME").write_text("mine")
+    (killed := site / ".site-staged-0").mkdir()
+    (killed / "page-0.js").touch()
     arena.publish(tmp_path / "run", site, matches=2)
+    assert not killed.exists()
     assert (len(list(site.glob("page-*"))), (site / "CNAME").read_text()) == (3, "mine")
     (site / "index.html").write_text("mine")
     with pytest.raises(InputError, match="has been edited"):

@@ -1,6 +1,7 @@
 """Puts a report's files into a folder. It replaces only what an earlier report wrote there."""
 
 import hashlib
+import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -36,8 +37,10 @@ def _replace(files: Mapping[str, bytes], folder: Path, kind: str) -> list[str]:
             f"a {kind} would overwrite {folder / name}, which {why}; "
             "rename or remove it, or choose another --out"
         )
-    notes = []
-    with TemporaryDirectory(prefix=".report-", dir=folder) as scratch:
+    notes, staging = [], f".{kind}-staged-"
+    for killed in folder.glob(f"{staging}*"):  # It would be handed on with the folder, unseen.
+        shutil.rmtree(killed)
+    with TemporaryDirectory(prefix=staging, dir=folder) as scratch:
         staged = Path(scratch)
         for name, content in files.items():
             (staged / name).write_bytes(content)

@@ -17,9 +17,9 @@ from arena.reports.transfer import difference_tables
 from arena.standings import leaderboard
 from arena.store import Run, open_run
 from arena.store.reader import Summary
-from arena.store.taught import taught_note
+from arena.store.taught import TAUGHT_BY, taught_note
 from arena.viewer import address, leaderboard_page, matches_page, replay_page, timeline
-from arena.viewer.markup import Content, Node, el, label
+from arena.viewer.markup import Node, el, label
 from arena.viewer.parts import folded, lineup, notes, section, table, tell_apart
 from arena.viewer.place import Place
 from arena.viewer.site.private import PublicNames
@@ -49,7 +49,7 @@ def publish(
     }
     named = trusted_specs(trust)
     with open_run(run) as opened:
-        public = PublicNames([*opened.agents(), *opened.games()], opened.folder)
+        public = PublicNames(_names(opened), opened.folder)
         tell_apart(public(list(opened.agents())))
         address.lead_to(None)
         stored = list(opened.summaries())
@@ -62,6 +62,13 @@ def publish(
     folder = Path(out).expanduser()
     write_folder(files, folder, "site")
     return folder / "index.html"
+
+
+def _names(run: Run) -> Iterator[str]:
+    """All that a site calls something by, any of which may hold a path or a server."""
+    yield from (*run.agents(), *run.games(), *(run.settings().get(TAUGHT_BY) or ()))
+    for row in run.artefacts(TRANSFER).get(0, []):
+        yield from (row["group"], row["task"])
 
 
 def _sample(matches: list[Summary], size: int) -> list[Summary]:
@@ -89,13 +96,13 @@ def _front(run: Run, public: PublicNames, chosen: list[Summary], stored: int) ->
     rows = (matches_page.cells(match, stepped=False, is_later=False) for match in shown)
     content = el(
         "",
-        notes([*board["notes"], *filter(None, [taught_note(run)])]),
+        notes([*board["notes"], *filter(None, [public(taught_note(run))])]),
         (plain(found.title, found) for found in studied),
         leaderboard_page.across_games(board),
         games,
         section("Replays", table(matches_page.header(stepped=False), rows), about=about),
     )
-    return {"title": label(run.folder.resolve().name), "content": _without_dead_links(content)}
+    return {"title": label(run.folder.resolve().name), "content": _for_site(content)}
 
 
 def _replay(run: Run, public: PublicNames, match_id: str, is_named: bool) -> dict[str, Any]:
@@ -117,7 +124,7 @@ def _replay(run: Run, public: PublicNames, match_id: str, is_named: bool) -> dic
     facts = f"{label(public(match.game))} · deal {match.deal} · {match.outcome}"
     return {
         "heading": el(".heading", lineup(shown.seats, shown.returns), el("span.muted", facts)),
-        "chips": timeline.chips(places[0], analysis.prices, stretch=len(places)),
+        "chips": _for_site(timeline.chips(places[0], analysis.prices, stretch=len(places))),
         "rules": folded("Rules", el("p.rules", game.rules)),
         "frames": [
             [replay_page.board(place, analysis), replay_page.panel(place, analysis)]
@@ -126,12 +133,19 @@ def _replay(run: Run, public: PublicNames, match_id: str, is_named: bool) -> dic
     }
 
 
-def _without_dead_links(node: Node) -> Node:
-    """A site has no list of matches to filter, and all its games are on one page."""
+def _for_site(node: Node) -> Node:
+    """Links to replays lead within the site, and the others go, with the hints that name them.
 
-    def children() -> Iterator[Content]:
-        return (_without_dead_links(c) if isinstance(c, Node) else c for c in node.children)
-
-    if node.tag == "a" and "replay?" not in node.attributes["href"]:
-        return el("span", children())
-    return node._replace(children=el("", children()).children)
+    A site has no list of matches to filter, and all its games are on one page.
+    """
+    children = [
+        _for_site(child) if isinstance(child, Node) else child
+        for child in node.children
+        if not (isinstance(child, Node) and child.attributes.get("class") == "links")
+    ]
+    if node.tag != "a":
+        return node._replace(children=children)
+    _, is_replay, query = node.attributes["href"].partition("replay?")
+    if not is_replay:
+        return el("span", children)
+    return Node("a", node.attributes | {"href": f"#{query}"}, children)

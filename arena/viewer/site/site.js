@@ -59,10 +59,10 @@ surface.oninput = (event) => goTo(Number(event.target.value));
 surface.onclick = (event) => {
   const { by } = event.target.dataset;
   if (by) goTo(place().turn + Number(by));
-  const link = event.target.closest('a[href*="replay?"]');
-  if (!link) return;
+  const link = event.target.closest('a[href^="#match="]');
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  const query = new URLSearchParams(link.search);
+  const query = new URLSearchParams(link.hash.slice(1));
   if (query.has("turn")) return goTo(Number(query.get("turn")));
   location.hash = `match=${query.get("match")}`;
   scrollTo(0, 0);
