@@ -1,5 +1,7 @@
 """What a transfer study stores: its differences, and every reply to a question."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +10,8 @@ from arena.store import Run, RunWriter
 
 ARTEFACT = "transfer"
 _ANSWERS = "answers/"
+_FOLDERS = re.compile(r"^[^:,]*/")
+"""Those of a question file. In a game's spec, a colon or a comma comes before any path."""
 
 
 class Answers(NamedTuple):
@@ -32,7 +36,15 @@ def answers(run: Run) -> list[Answers]:
     return [Answers(*key, rows) for key, rows in found.items()]
 
 
+def task_names(rows: Sequence[Row]) -> dict[str, str]:
+    """Each task for a reader: a question file without its folders, unless two would be alike."""
+    short = {row["task"]: _FOLDERS.sub("", row["task"]) for row in rows}
+    uses = Counter(short.values())
+    return {task: name if uses[name] == 1 else task for task, name in short.items()}
+
+
 def difference_tables(rows: Sequence[Row]) -> Iterator[TextTable]:
+    tasks = task_names(rows)
     for group in dict.fromkeys(row["group"] for row in rows):
         own = [row for row in rows if row["group"] == group]
         seeds = own[0]["seeds"]
@@ -41,15 +53,10 @@ def difference_tables(rows: Sequence[Row]) -> Iterator[TextTable]:
             note = f"The intervals allow for the {seeds} seeds, and for the deals or questions."
         header = ["Task", "Pairs", "Base", "Trained", "Difference [95%]"]
         title = f"{group}: mean return, or share of right answers"
-        yield TextTable(title, header, list(map(_cells, own)), [note])
+        yield TextTable(title, header, [[tasks[r["task"]], *_cells(r)] for r in own], [note])
 
 
 def _cells(row: dict[str, Any]) -> list[str]:
     bounds = " [{:+z.3f}, {:+z.3f}]".format(*row["interval"]) if row["interval"] else " (too few)"
     scores = f"{row['base']:z.3f}", f"{row['trained']:z.3f}"
-    return [
-        row["task"],
-        str(row["pairs"]),
-        *scores,
-        f"{row['trained'] - row['base']:+z.3f}{bounds}",
-    ]
+    return [str(row["pairs"]), *scores, f"{row['trained'] - row['base']:+z.3f}{bounds}"]

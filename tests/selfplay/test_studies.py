@@ -12,7 +12,7 @@ import arena
 import selfplay
 from agents.local.replying import ReplyingAgent
 from arena.reports.status import status
-from arena.reports.transfer import answers
+from arena.reports.transfer import answers, task_names
 from games import InputError
 from ratings.seeds import compare_arms, pooled_interval
 from selfplay.evaluation.asking import question_scores
@@ -48,6 +48,12 @@ def test_pass_at_k():
     rows = [{"right": [True, False, False, False]}, {"right": [False, True, False, False]}]
     expected = {"q": {0: 1, 1: 0}, "q pass@1": {0: 0, 1: 1 / 3}, "q pass@3": {0: 0, 1: 1}}
     assert question_scores("q", rows) == expected
+
+
+def test_a_question_file_is_shown_without_folders_that_say_nothing():
+    whole = ["a/test.csv", "b/test.csv", "py:own/game.py:env", "pig"]
+    rows = [{"task": task} for task in ["/data/sums.jsonl pass@2", *whole]]
+    assert list(task_names(rows).values()) == ["sums.jsonl pass@2", *whole]
 
 
 def test_the_values_of_a_sweep(tmp_path):

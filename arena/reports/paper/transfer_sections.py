@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from arena.reports.boards import Row
 from arena.reports.paper import figures
 from arena.reports.paper.contents import Chart, Section, Table, flat
-from arena.reports.transfer import difference_tables
+from arena.reports.transfer import difference_tables, task_names
 
 _CAPTION = (
     "The trained model's score less its base model's: a mean return, or a share of right answers. "
@@ -15,7 +15,9 @@ _CAPTION = (
 
 def transfer_section(rows: Sequence[Row]) -> Section:
     trained = figures.labels((row["group"] for row in rows), 40)
-    tested = figures.labels((row["task"] for row in rows), 28)
+    tasks = task_names(rows)
+    labels = figures.labels(tasks.values(), 28)
+    tested = {task: labels[name] for task, name in tasks.items()}
     cells = {(trained[r["group"]], tested[r["task"]]): r["trained"] - r["base"] for r in rows}
     stars = {
         (trained[row["group"]], tested[row["task"]])
