@@ -54,8 +54,7 @@ def assign_credit(
             if len(own) != len(played.recorded_match.turns) or not all(w > 0 for w in own):
                 raise Stopped("a sampler's weights must be above 0, one for each turn of a match")
             played.weights = [own[number] for number in played.turn_numbers]
-    if rewards:
-        add_rewards(batch, rewards, policy)
+    add_rewards(batch, rewards, policy)
     return batch, by_turn(batch, estimator.estimate(batch, policy))
 
 

@@ -121,6 +121,11 @@ def pooled(keys: Sequence[Hashable], values: Sequence[Sequence[float]]) -> list[
     return [spreads[key] for key in keys]
 
 
+def variance_within(spreads: Sequence[Spread]) -> float:
+    """The mean variance within the pools, each entry's pool counting once for it."""
+    return sum(spread.squares / spread.count for spread in spreads) / max(1, len(spreads))
+
+
 class NoBaseline(Estimator):
     """The return itself."""
 

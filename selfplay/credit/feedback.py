@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping
 from itertools import islice
 
+from arena.analysis.playback import Playback
 from selfplay.credit.estimators import Question, StateReader, pooled
-from selfplay.credit.hidden_state import playback_of
+from selfplay.credit.hidden_state import played_back
 from selfplay.credit.trajectories import Batch
 
 _GATE_WIDTH = 0.5
@@ -17,16 +18,7 @@ def feedback_gains(batch: Batch, policy: StateReader) -> list[list[float]]:
     Without it, the seat reads the position as its own move left it.
     """
     asked: dict[tuple[int, int], list[Question]] = {}
-    match, left = None, list[str]()
-    for at, played in enumerate(batch):
-        if played.match is not match:
-            match = played.recorded_match
-            playback = playback_of(match)
-            rules, after = (
-                playback.rules,
-                zip(match.turns, islice(playback.states(), 1, None), strict=False),
-            )
-            left = [rules.render(rules.view(state, turn.seat)) for turn, state in after]
+    for at, (played, left) in enumerate(zip(batch, played_back(batch, _left), strict=True)):
         adapter, numbers = policy.adapter_for(played.role), played.turn_numbers
         for turn, following in enumerate(played.turns[1:]):
             if len(following.legal_moves) > 1 and played.turns[turn].played:
@@ -39,6 +31,13 @@ def feedback_gains(batch: Batch, policy: StateReader) -> list[list[float]]:
     for (at, turn), (told, untold) in asked.items():
         gains[at][turn] = divergence(policies[told], policies[untold])
     return gains
+
+
+def _left(playback: Playback) -> list[str]:
+    """The position that each turn left, as its seat would read it."""
+    rules, states = playback.rules, islice(playback.states(), 1, None)
+    after = zip(playback.match.turns, states, strict=False)
+    return [rules.render(rules.view(state, turn.seat)) for turn, state in after]
 
 
 def divergence(log_p: Mapping[str, float], log_q: Mapping[str, float]) -> float:

@@ -4,39 +4,42 @@ Only a critic and the belief reward read this. No prompt of the policy is made f
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import Any, TypeVar
 
 from arena.analysis.playback import Playback, play_back
-from arena.records import Match
 from games import Stopped
 from games.rules import View
 from selfplay.credit.estimators import Question, StateReader
 from selfplay.credit.trajectories import Batch, Trajectory
 
+T = TypeVar("T")
 Views = tuple[View, View]
 """Before a turn: what its seat knew, and the whole truth."""
 Secret = tuple[str, str]
 """A name and a value. In Kuhn poker, the first seat's one secret may be `("cards 2", "King")`."""
 
 
-def playback_of(match: Match) -> Playback:
-    if (playback := play_back(match, named=True)) is None:  # The recipe names its games.
-        raise Stopped(f"{match.game} does not repeat a match from its seed and its moves")
-    return playback
+def played_back(batch: Batch, read: Callable[[Playback], T]) -> Iterator[T]:
+    """For each trajectory, what `read` makes of its match. A match's seats share one reading."""
+    for _, seats in groupby(batch, lambda played: id(played.match)):
+        match, *others = (played.recorded_match for played in seats)
+        if (playback := play_back(match, named=True)) is None:  # The recipe names its games.
+            raise Stopped(f"{match.game} does not repeat a match from its seed and its moves")
+        yield from [read(playback)] * (1 + len(others))
 
 
 def turn_views(batch: Batch) -> list[list[Views]]:
     """For each trajectory, the views before each of its turns."""
-    found, match, views = [], None, list[Views]()
-    for played in batch:
-        if played.match is not match:
-            match = played.recorded_match
-            playback = playback_of(match)
-            view, before = playback.rules.view, zip(match.turns, playback.states(), strict=False)
-            views = [(view(state, turn.seat), view(state, None)) for turn, state in before]
-        found.append([views[number] for number in played.turn_numbers])
-    return found
+
+    def views(playback: Playback) -> list[Views]:
+        view, turns = playback.rules.view, playback.match.turns
+        before = zip(turns, playback.states(), strict=False)
+        return [(view(state, turn.seat), view(state, None)) for turn, state in before]
+
+    pairs = zip(batch, played_back(batch, views), strict=True)
+    return [[own[number] for number in played.turn_numbers] for played, own in pairs]
 
 
 def secrets(seen: Any, truth: Any, name: str = "") -> Iterator[Secret]:

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Annotated, Any, Literal
 
@@ -27,6 +27,21 @@ class Reward(Part):
     @abstractmethod
     def rewards(self, trajectory: Trajectory) -> Sequence[float]:
         """One for each of `trajectory.turns`. Its payoff and rewards are still the game's own."""
+
+
+class _StepReward(Reward):
+    """A reward that is worked out for all of a step's trajectories at once."""
+
+    _paid: dict[int, list[float]] = PrivateAttr(default_factory=dict)
+
+    @abstractmethod
+    def pay(self, batch: Batch, policy: StateReader) -> Iterable[list[float]]: ...
+
+    def prepare(self, batch: Batch, policy: StateReader) -> None:
+        self._paid = dict(zip(map(id, batch), self.pay(batch, policy), strict=True))
+
+    def rewards(self, trajectory: Trajectory) -> list[float]:
+        return self._paid[id(trajectory)]
 
 
 class FormatReward(Reward):
@@ -65,7 +80,7 @@ class ForfeitReturns(Reward):
         return added
 
 
-class BeliefGain(Reward):
+class BeliefGain(_StepReward):
     """Pays for a turn after which the model is likelier to guess what is hidden from its seat."""
 
     belief_reward: float = Field(0.0, ge=0)
@@ -73,11 +88,9 @@ class BeliefGain(Reward):
         "policy"
     )
 
-    _gains: dict[int, list[float]] = PrivateAttr(default_factory=dict)
-
-    def prepare(self, batch: Batch, policy: StateReader) -> None:
+    def pay(self, batch: Batch, policy: StateReader) -> Iterable[list[float]]:
         if not self.belief_reward:
-            return
+            return ([0.0] * len(played.turns) for played in batch)
         hidden = [[list(secrets(*views)) for views in own] for own in turn_views(batch)]
         if any(hidden) and not self.state.setdefault("has secrets", any(map(any, hidden))):
             raise InputError(
@@ -90,11 +103,7 @@ class BeliefGain(Reward):
             gains = probed_gains(batch, hidden, policy, self.state)
         else:
             gains = belief_gains(batch, hidden, policy, at_start=self.belief_model == "start")
-        self._gains = dict(zip(map(id, batch), gains, strict=True))
-
-    def rewards(self, trajectory: Trajectory) -> list[float]:
-        gains = self._gains.get(id(trajectory), [0.0] * len(trajectory.turns))
-        return [self.belief_reward * gain for gain in gains]
+        return ([self.belief_reward * gain for gain in own] for own in gains)
 
     def conflict_with(self, recipe: Any) -> str | None:
         if self.belief_reward and not recipe.is_pretrained and self.belief_model != "probe":
@@ -104,7 +113,7 @@ class BeliefGain(Reward):
         return None
 
 
-class FeedbackGain(Reward):
+class FeedbackGain(_StepReward):
     """InfoPO: pays for a turn whose feedback changes the seat's next move.
 
     It pays most where the returns of a group are alike, and so teach nothing.
@@ -112,16 +121,10 @@ class FeedbackGain(Reward):
 
     feedback_reward: float = Field(0.0, ge=0)
 
-    _paid: dict[int, list[float]] = PrivateAttr(default_factory=dict)
-
-    def prepare(self, batch: Batch, policy: StateReader) -> None:
-        gains, self._paid = feedback_gains(batch, policy), {}
-        for played, gate, own in zip(batch, gates(batch), gains, strict=True):
-            self._paid[id(played)] = [self.feedback_reward * gate * gain for gain in own]
+    def pay(self, batch: Batch, policy: StateReader) -> Iterable[list[float]]:
+        for gate, own in zip(gates(batch), feedback_gains(batch, policy), strict=True):
             self.log("feedback gain", fmean(own or [0.0]), len(own))
-
-    def rewards(self, trajectory: Trajectory) -> list[float]:
-        return self._paid[id(trajectory)]
+            yield [self.feedback_reward * gate * gain for gain in own]
 
     def conflict_with(self, recipe: Any) -> str | None:
         if self.feedback_reward and recipe.group_size == 1:
@@ -129,7 +132,7 @@ class FeedbackGain(Reward):
         return None
 
 
-class Omission(Reward):
+class Omission(_StepReward):
     """Agent-Omit: pays for the tokens that a seat saved, if it earned what is usual or more.
 
     A model omits a thought by ending it at its first token.
@@ -137,20 +140,15 @@ class Omission(Reward):
 
     omit_reward: Annotated[float, _IN_REASON_MODE] = Field(0.0, ge=0)
 
-    _paid: dict[int, list[float]] = PrivateAttr(default_factory=dict)
-
-    def prepare(self, batch: Batch, policy: StateReader) -> None:
+    def pay(self, batch: Batch, policy: StateReader) -> Iterable[list[float]]:
         lengths = [[len(turn.reply.tokens or ()) for turn in played.turns] for played in batch]
-        longest, self._paid = max((length for own in lengths for length in own), default=0), {}
+        longest = max((length for own in lengths for length in own), default=0)
         roles = pooled([(p.game, p.role) for p in batch], [[p.payoff] for p in batch])
         for played, own, role in zip(batch, lengths, roles, strict=True):
             share = self.omit_reward * (played.payoff >= role.mean) / max(1, longest * len(own))
-            self._paid[id(played)] = [share * (longest - length) for length in own]
             for length in own:
                 self.log("omitted thoughts", float(length == 1))
-
-    def rewards(self, trajectory: Trajectory) -> list[float]:
-        return self._paid[id(trajectory)]
+            yield [share * (longest - length) for length in own]
 
 
 REWARDS: tuple[type[Reward], ...] = (

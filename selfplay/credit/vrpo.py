@@ -10,7 +10,7 @@ from typing import Any
 from arena.records import digest
 from selfplay.credit.critics import TurnGae
 from selfplay.credit.estimators import Estimates, StateReader
-from selfplay.credit.hidden_state import playback_of
+from selfplay.credit.hidden_state import played_back
 from selfplay.credit.trajectories import Batch, Trajectory
 
 _RETAINED, _FORGOTTEN, _PRIOR_VISITS = 0.95, 0.2, 1.0
@@ -27,12 +27,10 @@ class Vrpo(TurnGae):
 
     def estimate(self, batch: Batch, policy: StateReader) -> Estimates:
         super().estimate(batch, policy)  # It gives each trajectory its `values`.
-        table, truths = self.state.setdefault("table", {}), dict[int, list[str]]()
-        estimates, samples = [], list[Sample]()
-        for played in batch:
-            if id(match := played.recorded_match) not in truths:
-                truths[id(match)] = [digest(match.game, t) for t in playback_of(match).truths()]
-            found = list(self._backwards(played, truths[id(match)], table))[::-1]
+        table, estimates, samples = self.state.setdefault("table", {}), [], list[Sample]()
+        truths = played_back(batch, lambda own: [digest(own.match.game, t) for t in own.truths()])
+        for played, states in zip(batch, truths, strict=True):
+            found = list(self._backwards(played, states, table))[::-1]
             estimates.append([advantage for advantage, _ in found if advantage is not None])
             samples += [sample for _, sample in found]
         self.state["table"] = _with_samples(table, samples)

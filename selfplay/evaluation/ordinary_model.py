@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import torch
 
-from agents.local.choosing import ChoosingAgent
 from agents.local.replying import ReplyingAgent
 from arena.records import Match
 from selfplay.learning.policy import Policy
+from selfplay.learning.rescoring import as_item
+from selfplay.losses.segments import segments_for
 
 _TEXT = Path(__file__).with_name("ordinary_text.txt")
 _MOST_CHOICES = 4
@@ -46,21 +48,15 @@ def legal_probabilities(policy: Policy, matches: Sequence[Match], name: str) -> 
     if isinstance(policy.member(turns[0][0]) if turns else None, ReplyingAgent):
         return [float(turn.attempts[0].problem is None) for _, turn in turns]
     distinct = {
-        (role, turn.prompt, turn.legal_moves, turn.reply.tokens or ()): None
+        (role, turn.prompt, turn.legal_moves, turn.reply.tokens): (role, turn)
         for role, turn in turns
         if len(turn.legal_moves) > 1
     }
     found = []
-    for role, prompt, moves, thought in list(distinct)[:_MOST_CHOICES]:
+    for role, turn in list(distinct.values())[:_MOST_CHOICES]:
         agent = policy.member(role)
-        assert not isinstance(agent, ReplyingAgent)
-        if isinstance(agent, ChoosingAgent):
-            choice = agent.choice(prompt, moves)
-        else:
-            choice = agent.choice(prompt, moves, thought)
+        choice: Any = as_item(agent, segments_for(turn, None)[-1])
         with policy.precision():
             (scored,) = agent.scorer.score_choices([replace(choice, whole=True)])
-        found += [
-            each.log_legal.exp().item() for each in scored.values() if each.log_legal is not None
-        ]
+        found += [legal.exp().item() for _, legal in scored.values() if legal is not None]
     return found

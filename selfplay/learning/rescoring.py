@@ -1,7 +1,7 @@
 """Scores segments under the weights that the policy has now."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
@@ -17,9 +17,30 @@ from agents.local.scoring import MoveScores
 from selfplay.learning.policy import Policy
 from selfplay.losses.segments import Scored, Segment
 
+Item = Choice | Continuation
+
+
+def as_item(agent: ModeAgent, segment: Segment) -> Item:
+    """A segment in the agent's tokens. Nothing else knows how the modes differ in this."""
+    if isinstance(agent, ChoosingAgent):
+        return agent.choice(segment.prompt, segment.entries)
+    if isinstance(agent, ReasoningAgent) and segment.thought:
+        return agent.choice(segment.prompt, segment.entries, segment.thought)
+    prompt = agent.model.prompt_tokens(segment.prompt, len(segment.entries))
+    return Continuation(prompt, segment.entries)
+
+
+def scored_packs(
+    agent: ModeAgent, items: Collection[Item], temperature: float, entropy_gradient: bool = False
+) -> Iterator[dict[Any, Any]]:
+    """A pack at a time. An item's scores are a pair, which begins with its log-probabilities."""
+    yield from agent.scorer.score_choices([item for item in items if isinstance(item, Choice)])
+    if written := [item for item in items if isinstance(item, Continuation)]:
+        yield from agent.scorer.score_replies(written, temperature, entropy_gradient)
+
 
 class Rescorer:
-    """Runs the model on segments. It alone knows how each mode turns one into tokens."""
+    """Runs the policy on segments."""
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
@@ -41,7 +62,9 @@ class Rescorer:
             agent, by_item = self._policy.member(adapter), defaultdict(list)
             for segment in segments:
                 if segment.adapter == adapter:
-                    by_item[self._item(agent, segment)].append(segment)
+                    item = as_item(agent, segment)
+                    item = self._policy.as_learned(item) if isinstance(item, Choice) else item
+                    by_item[item].append(segment)
             with self._checkpointing():
                 packs = self._packs(agent, list(by_item), heat, entropy_gradient)
                 while pack := self._next(packs):
@@ -55,25 +78,13 @@ class Rescorer:
             found |= {each: list(islice(log_p, len(each.entries))) for each in scored.segments}
         return found
 
-    def _item(self, agent: ModeAgent, segment: Segment) -> Choice | Continuation:
-        if isinstance(agent, ChoosingAgent):
-            return self._policy.as_learned(agent.choice(segment.prompt, segment.entries))
-        if isinstance(agent, ReasoningAgent) and segment.thought:
-            choice = agent.choice(segment.prompt, segment.entries, segment.thought)
-            return self._policy.as_learned(choice)
-        prompt = self._policy.model.prompt_tokens(segment.prompt, len(segment.entries))
-        return Continuation(prompt, segment.entries)
-
     def _packs(
-        self, agent: ModeAgent, items: list[Any], heat: float, gradient: bool
+        self, agent: ModeAgent, items: list[Item], heat: float, gradient: bool
     ) -> Iterator[dict[Any, Any]]:
-        choices = [item for item in items if isinstance(item, Choice)]
-        if held := _take_held(agent, choices):
+        if held := _take_held(agent, items):
             yield held
-        yield from agent.scorer.score_choices([choice for choice in choices if choice not in held])
-        if written := [item for item in items if isinstance(item, Continuation)]:
-            temperature = heat * self._policy.settings.temperature
-            yield from agent.scorer.score_replies(written, temperature, gradient)
+        rest = [item for item in items if item not in held]
+        yield from scored_packs(agent, rest, heat * self._policy.settings.temperature, gradient)
 
     def _next(self, packs: Iterator[dict[Any, Any]]) -> dict[Any, Any] | None:
         # Only round the forward pass: backward runs outside it.
@@ -101,10 +112,10 @@ def _joined(pack: dict[Segment, Any]) -> Scored:
     return Scored(segments, torch.cat(log_p), log_legal=log_legal)
 
 
-def _take_held(agent: ModeAgent, choices: Sequence[Choice]) -> dict[Choice, MoveScores]:
+def _take_held(agent: ModeAgent, items: Collection[Item]) -> dict[Choice, MoveScores]:
     """The scores that play has left, if enough of them are wanted to repay their backward pass."""
     if not (isinstance(agent, ChoosingAgent) and torch.is_grad_enabled()):
         return {}
     held, agent.held = agent.held, {}
-    wanted = {choice: held[choice] for choice in choices if choice in held}
+    wanted = {item: held[item] for item in items if isinstance(item, Choice) and item in held}
     return wanted if 2 * len(wanted) >= len(held) else {}

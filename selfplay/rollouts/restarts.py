@@ -11,17 +11,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, groupby
 from random import Random
-from statistics import fmean
 from typing import Any
 
 from pydantic import Field
 
 import games
 from arena.records import Fixture, Match
-from selfplay.credit.estimators import Spread, pooled
+from selfplay.credit.estimators import pooled, variance_within
 from selfplay.losses.preferences import Preference
 from selfplay.rollouts.branching import BranchPoint, open_turns
 from selfplay.rollouts.samplers import Sampler, StepPlan, TurnWeights
+from selfplay.rollouts.survey import return_variance
 
 _DRAWN_EVENLY = 0.25
 """With hidden information, the share of draws that ignore priorities. It bounds the weights."""
@@ -111,7 +111,7 @@ class Rods(Restarts):
     def priorities(self, points: Sequence[BranchPoint]) -> list[float]:
         texts = [match.turns[number].observation for match, number in points]
         spreads = pooled(texts, [[own] for own in _movers_returns(points)])
-        usual = _variance(spreads)
+        usual = variance_within(spreads)
         # One visit says nothing about a variance, so the game's stands in for the first.
         return [(spread.squares + usual) / spread.count for spread in spreads]
 
@@ -120,13 +120,7 @@ class Rods(Restarts):
         variances = self.state.setdefault("variances", {})
         for game in dict.fromkeys(match.game for match in matches if match.returns):
             low, high = games.info(game).return_range
-            seats = [
-                (role, [2 * payoff / (high - low)])
-                for match in matches
-                if match.game == game and match.returns
-                for role, payoff in zip(match.roles, match.returns, strict=True)
-            ]
-            now = _variance(pooled(*zip(*seats, strict=True)))
+            now = return_variance(game, matches) * (2 / (high - low)) ** 2
             variances[game] = now + _VARIANCE_DECAY * (variances.get(game, now) - now)
 
     def plan(self, usual: StepPlan) -> StepPlan:
@@ -169,8 +163,3 @@ def _renumbered(branch: Fixture, deal: int, rollout: int) -> Fixture:
 
 def _movers_returns(points: Sequence[BranchPoint]) -> list[float]:
     return [match.returns[match.turns[number].seat] for match, number in points]
-
-
-def _variance(spreads: Sequence[Spread]) -> float:
-    """The mean variance within the pools, each entry's pool counting once for it."""
-    return fmean(spread.squares / spread.count for spread in spreads)

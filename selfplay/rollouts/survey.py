@@ -12,7 +12,7 @@ from arena.engine.runner import play_in_order
 from arena.jobs import schedule
 from arena.records import Match
 from games import GameInfo, InputError
-from selfplay.credit.estimators import pooled
+from selfplay.credit.estimators import pooled, variance_within
 from selfplay.rollouts.options import RolloutOptions
 
 _ENOUGH_TURNS, _MOST_MATCHES, _MATCHES_AT_ONCE = 4096, 1024, 16
@@ -54,13 +54,11 @@ def return_deviation(game: GameInfo, matches: Sequence[Match]) -> float:
 
     Where all returns were equal, half the range of the game's returns stands in for it.
     """
-    seats = [
-        seat
-        for match in matches
-        if match.game == game.spec and match.returns
-        for seat in zip(match.roles, match.returns, strict=True)
-    ]
-    spreads = pooled([role for role, _ in seats], [[payoff] for _, payoff in seats])
-    variance = sum(spread.squares / spread.count for spread in spreads) / max(1, len(seats))
-    low, high = game.return_range
+    variance, (low, high) = return_variance(game.spec, matches), game.return_range
     return math.sqrt(variance) if variance > 1e-12 else (high - low) / 2
+
+
+def return_variance(game: str, matches: Sequence[Match]) -> float:
+    ended = [match for match in matches if match.game == game and match.returns]
+    roles = [role for match in ended for role in match.roles]
+    return variance_within(pooled(roles, [[own] for match in ended for own in match.returns]))

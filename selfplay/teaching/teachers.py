@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,8 +12,6 @@ import torch
 
 from agents import Decision, Reply
 from agents.local.building import RoleAgent, build_agent
-from agents.local.packing import Continuation
-from agents.local.reasoning import ReasoningAgent
 from agents.prompts.options import read_text_file
 from agents.registry import AgentSpec
 from agents.settings import ModelSettings
@@ -26,6 +23,7 @@ from selfplay.evolution.memory import stored_memory
 from selfplay.learning.examples import prompt_text
 from selfplay.learning.learner import Learner
 from selfplay.learning.policy import Policy
+from selfplay.learning.rescoring import Item, as_item, scored_packs
 from selfplay.losses.segments import LEAST_PROBABILITY, Experience, PlayedTurn, Segment
 from selfplay.losses.teaching import Distil
 from selfplay.losses.terms import Term
@@ -185,34 +183,21 @@ class TokenTeacher(_OtherAgent):
 
     @torch.no_grad()
     def score(self, played: Sequence[PlayedTurn], learner: Learner) -> list[LogProbabilities]:
-        by_role = defaultdict(list)
-        found: dict[Segment, LogProbabilities] = {}
-        for each in played:
-            by_role[each.trajectory.role].append(each)
-        for role, own in by_role.items():
-            found |= self._score_role(self._member(role), own)
-        return [found[each.segment] for each in played]
+        found: dict[PlayedTurn, LogProbabilities] = {}
+        for role in dict.fromkeys(each.trajectory.role for each in played):
+            agent = self._member(role)
+            items = {e: self._item(agent, e) for e in played if e.trajectory.role == role}
+            packs = scored_packs(agent, items.values(), self._temperature)
+            scores = {item: log_p.tolist() for pack in packs for item, (log_p, _) in pack.items()}
+            found |= {each: tuple(scores[item]) for each, item in items.items()}
+        return [found[each] for each in played]
 
     def _member(self, role: str) -> Any:
         return self._agent.member(role) if isinstance(self._agent, RoleAgent) else self._agent
 
-    def _score_role(
-        self, agent: Any, played: Sequence[PlayedTurn]
-    ) -> dict[Segment, LogProbabilities]:
-        replies, choices = {}, {}
-        for each in played:
-            segment, prompt = each.segment, agent.prompt_for(shown_to(self._settings, each))
-            if isinstance(agent, ReasoningAgent) and segment.thought:
-                choices[segment] = agent.choice(prompt.text, segment.entries, segment.thought)
-            else:
-                replies[segment] = Continuation(prompt.tokens, segment.entries)
-        scores: dict[Any, torch.Tensor] = {}
-        for pack in agent.scorer.score(list(choices.values())):
-            scores |= pack
-        for pack in agent.scorer.score_replies(list(replies.values()), self._temperature, False):
-            scores |= {item: log_p for item, (log_p, _) in pack.items()}
-        items = {**replies, **choices}
-        return {segment: tuple(scores[item].tolist()) for segment, item in items.items()}
+    def _item(self, agent: Any, played: PlayedTurn) -> Item:
+        prompt = agent.prompt_for(shown_to(self._settings, played)).text
+        return as_item(agent, replace(played.segment, prompt=prompt))
 
 
 def _over_legal_moves(decision: Decision, reply: Reply | str) -> LogProbabilities | None:
