@@ -1,9 +1,9 @@
 """Faster passes for a network's frozen linear layers and its LoRA layers on a CPU.
 
-Torch multiplies float32 with MKL, which runs at half speed on AMD's processors with AVX-512. So
-frozen weights are multiplied by oneDNN, through the operators that `torch.compile` uses. Without
-AVX-512, MKL is the faster one, except for the few rows of a sampling step. Those wait for memory,
-so FBGEMM reads weights that came in 16 bits in 16 bits, and still computes in float32.
+Torch multiplies float32 with MKL, which runs at half speed on AMD's processors with AVX-512. There
+frozen weights are multiplied by oneDNN, through the operators that `torch.compile` uses. Elsewhere
+MKL is the faster one, except for the few rows of a sampling step. Those wait for memory, so FBGEMM
+reads weights that came in 16 bits in 16 bits, and still computes in float32.
 """
 
 import ctypes
@@ -18,12 +18,15 @@ from torch.nn.functional import linear
 _LARGEST_COPY = 2 << 30
 """In bytes. A larger model's weights are not copied, since a laptop could not hold them twice."""
 _USUAL_ROWS, _FEW_ROWS = 32, 64
+_FEWEST_WEIGHTS = 1 << 16
+"""oneDNN plans anew for each number of rows, which takes longer than a smaller product does."""
 _OPERATORS = ("_linear_pointwise", "_reorder_linear_weight", "_is_mkldnn_bf16_supported")
 """They are private, so a version of torch may lack one. Layers then keep their plain pass."""
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and all(
     hasattr(torch.ops.mkldnn, name) for name in _OPERATORS
 )
-_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+_IS_AMD = torch.cpu.get_capabilities().get("sse4a")  # No other maker has these instructions.
+_MKL_IS_SLOW = bool(_IS_AMD) and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _HAS_FBGEMM = "fbgemm" in torch.backends.quantized.supported_engines and all(
     hasattr(torch.ops.quantized, name) for name in ("linear_prepack_fp16", "linear_dynamic_fp16")
 )
@@ -60,7 +63,7 @@ def prepack_weights(network: Any) -> None:
 
 def times(rows: Tensor, weight: Tensor) -> Tensor:
     """`rows @ weight`, without a gradient."""
-    return _multiply(rows, weight.T) if _HAS_AVX512 and _suits_onednn(weight) else rows @ weight
+    return _multiply(rows, weight.T) if _MKL_IS_SLOW and _suits_onednn(weight) else rows @ weight
 
 
 def _keep_freed_memory() -> None:
@@ -83,12 +86,12 @@ class _FrozenLinear:
     def __call__(self, inputs: Tensor) -> Tensor:
         weight, bias = self._layer.weight, self._layer.bias
         is_frozen = _suits_onednn(weight) and (bias is None or not bias.requires_grad)
-        if not (is_frozen and (_HAS_AVX512 or self.may_prepack)):
+        if not (is_frozen and (_MKL_IS_SLOW or self.may_prepack)):
             return linear(inputs, weight, bias)
         if self.may_prepack and self._source != (source := (weight.data_ptr(), weight._version)):
             self._prepacked, self._source = _prepacked(weight), source
         fastest = weight if self._prepacked is None else self._prepacked
-        if type(fastest) is Tensor and not _HAS_AVX512 and inputs.shape[:-1].numel() > _FEW_ROWS:
+        if type(fastest) is Tensor and not _MKL_IS_SLOW and inputs.shape[:-1].numel() > _FEW_ROWS:
             return linear(inputs, weight, bias)
         if inputs.requires_grad and torch.is_grad_enabled():
             return _FrozenProduct.apply(inputs, fastest, bias, weight)
@@ -97,7 +100,7 @@ class _FrozenLinear:
 
 def _prepacked(weight: Tensor) -> Any:
     """A copy of the weight for `_multiply`: in 16 bits if that loses nothing."""
-    if _HAS_FBGEMM and not _HAS_AVX512 and weight.dtype == torch.float32:
+    if _HAS_FBGEMM and not _MKL_IS_SLOW and weight.dtype == torch.float32:
         rows = weight.detach().split(1024)  # So that no copy of all is made just to compare.
         if all((own.half().float() - own).abs().max() <= _LOST_IN_16_BITS for own in rows):
             return torch.ops.quantized.linear_prepack_fp16(weight, None)
@@ -128,6 +131,8 @@ def _suits_onednn(weight: Tensor) -> bool:
     # A quantised or sharded weight is of another class, and the operator knows no autocast.
     is_frozen = type(weight) is torch.nn.Parameter and not weight.requires_grad
     if not (is_frozen and weight.is_cpu and _HAS_ONEDNN) or torch.is_autocast_enabled("cpu"):
+        return False
+    if weight.numel() < _FEWEST_WEIGHTS:
         return False
     if weight.dtype == torch.bfloat16:
         return torch.ops.mkldnn._is_mkldnn_bf16_supported()

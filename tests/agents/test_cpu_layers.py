@@ -15,13 +15,14 @@ IDS = torch.tensor([[3, 9, 4, 7, 1], [2, 2, 8, 5, 6]])
     params=[
         "as stored",
         "prepacked",
-        "prepacked, without AVX-512",
-        "prepacked in 16 bits, without AVX-512",
+        "prepacked, where MKL is fast",
+        "prepacked in 16 bits, where MKL is fast",
     ]
 )
 def networks(request, monkeypatch):
     """A plain network and a faster copy. Only their embeddings are trained."""
-    monkeypatch.setattr("agents.local.cpu_layers._HAS_AVX512", "without" not in request.param)
+    monkeypatch.setattr("agents.local.cpu_layers._MKL_IS_SLOW", "MKL" not in request.param)
+    monkeypatch.setattr("agents.local.cpu_layers._FEWEST_WEIGHTS", 0)
     torch.manual_seed(0)
     sizes = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "vocab_size": 20}
     heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
