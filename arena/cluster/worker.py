@@ -14,6 +14,7 @@ from arena.cluster.file_sync import FileBundle, FileReceiver
 from arena.engine.match_pool import LocalMatchPool, RoundInput, RoundResult
 from arena.engine.referee import Limits
 from arena.engine.requests import ReplyLog, Request
+from arena.garbage_collection import rare_garbage_collection
 
 PaidReplies = list[tuple[Request, Reply]]
 
@@ -65,6 +66,7 @@ class Worker:
     def is_up(self) -> bool:
         return True
 
+    @rare_garbage_collection()
     def open_pool(self, setup: PoolSetup) -> dict[str, str]:
         """Begin an empty pool, and say where its models run. No agent is built a second time."""
         self._receiver.unpack(setup.files)
@@ -76,6 +78,7 @@ class Worker:
         self._pool = LocalMatchPool(agents, setup.limits, self._round_log)
         return {name: own.runs_on for name, own in agents.items() if hasattr(own, "runs_on")}
 
+    @rare_garbage_collection()
     def play_round(self, given: RoundInput, budget_spent: bool) -> tuple[RoundResult, PaidReplies]:
         self._round_log.paid = []
         self._round_log.budget_spent = budget_spent

@@ -77,7 +77,8 @@ def _play(game: GameInfo, seed: int, line: int) -> Iterator[_Moment]:
         for seat, agent in enumerate(env.possible_agents):
             with suppress(Exception):  # The runner only ever asks for the mover's.
                 texts[seat] = env.observe(agent)["text"]
-        secrets = [env.infos[agent].get("secret") for agent in env.possible_agents]
+        infos = env.infos  # An environment may work all of them out at each reading.
+        secrets = [infos[agent].get("secret") for agent in env.possible_agents]
         yield _Moment(seed, moves, referee.seat, texts, secrets)
         move = Random(f"{line} {len(moves)}").choice(choices(referee.decision()))
         referee.submit(Reply(move, ""))

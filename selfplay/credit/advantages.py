@@ -54,7 +54,8 @@ def assign_credit(
             if len(own) != len(played.recorded_match.turns) or not all(w > 0 for w in own):
                 raise Stopped("a sampler's weights must be above 0, one for each turn of a match")
             played.weights = [own[number] for number in played.turn_numbers]
-    add_rewards(batch, rewards, policy)
+    if rewards:
+        add_rewards(batch, rewards, policy)
     return batch, by_turn(batch, estimator.estimate(batch, policy))
 
 

@@ -160,7 +160,7 @@ REWARDS: tuple[type[Reward], ...] = (
 def add_rewards(batch: Batch, parts: Sequence[Reward], policy: StateReader) -> None:
     for part in parts:
         part.prepare(batch, policy)
-    for played in batch if parts else ():
+    for played in batch:
         added = [sum(own) for own in zip(*(_checked(part, played) for part in parts), strict=True)]
         played.rewards = [own + more for own, more in zip(played.rewards, added, strict=True)]
         played.payoff += sum(added)

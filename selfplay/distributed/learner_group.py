@@ -20,6 +20,7 @@ from torch import distributed
 from arena.cluster.connection import SECONDS_TO_START, connect
 from arena.cluster.file_sync import FileBundle, FileReceiver
 from arena.cluster.placement import GpuNeeds, Placement
+from arena.garbage_collection import rare_garbage_collection
 from games import Stopped
 from games.specs import load_object, python_file
 from selfplay.distributed.rendezvous import WithoutListener
@@ -207,6 +208,7 @@ class _LearnerJob:
     backend: str
     store: str | None
 
+    @rare_garbage_collection()
     def run(self) -> None:
         rank, size = get_context().get_world_rank(), len(self.inboxes)
         torch.set_num_threads(self.threads)

@@ -11,8 +11,6 @@ import sys
 import threading
 from collections.abc import Sequence
 
-import math_verify
-
 _DIGITS_COMPARED = 6
 _LEADING_ZEROS = re.compile(r"-?0?\.(0*)[1-9]")
 
@@ -32,6 +30,8 @@ def are_equal(pairs: Sequence[tuple[str, str]]) -> list[bool]:
 
 
 def _is_equal(answer: str, given: str) -> bool:
+    import math_verify  # It loads slowly, and most runs have no questions.
+
     # Rounding to a fixed place would make all small numbers equal.
     small = _LEADING_ZEROS.match(answer)
     return math_verify.verify(
