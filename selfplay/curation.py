@@ -100,7 +100,7 @@ def curate(
         raise InputError(f"the experience of {player.name} has nothing of {info.spec} to curate")
     if rival.settings.is_async:
         raise InputError(f"a curator has no budget, so {rival.name} cannot be its opponent")
-    if file.suffix != ".json" or file.exists() or not file.parent.is_dir():
+    if file.suffix.lower() != ".json" or file.exists() or not file.parent.is_dir():
         raise InputError(f"{file} must be a new .json file, in a folder that exists")
     player.check(info)
     rival.check(info)

@@ -27,7 +27,8 @@ def read_experience(given: str | Path) -> Recalled:
     """From a run, from `partners:RUN`, or from the file of a curator."""
     given = str(given)
     path = given.removeprefix(_PARTNERS)
-    if given == path and (file := Path(path).expanduser()).suffix == ".json" and not file.is_dir():
+    file = Path(path).expanduser()
+    if given == path and file.suffix.lower() == ".json" and not file.is_dir():
         return _curated(file)
     with open_run(path) as run:
         if run.settings().get("command") == "diagnose":  # Its matches have hints, or one move.
@@ -44,7 +45,8 @@ def _curated(file: Path) -> Experience:
     try:
         return Experience.model_validate_json(read_text_file(file, _LARGEST_FILE, "16 MiB"))
     except ValidationError as error:
-        problem = error.errors()[0]["msg"]
+        first = error.errors()[0]
+        problem = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
         raise InputError(f"{file} is not what `selfplay curate` writes: {problem}") from None
 
 

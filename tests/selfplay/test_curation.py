@@ -66,3 +66,9 @@ def test_another_file_is_refused(tmp_path, text):
     (tmp_path / "other.json").write_text(text)
     with pytest.raises(InputError, match="not what `selfplay curate` writes"):
         parse_spec(f"openai:m,experience={tmp_path}/other.json")
+
+
+def test_a_mistake_in_the_file_is_placed_whatever_the_case_of_its_name(tmp_path):
+    (tmp_path / "KEPT.JSON").write_text('{"entries": [{}], "run_seed": 0}')
+    with pytest.raises(InputError, match=r"entries\.0\.\w+: Field required"):
+        parse_spec(f"openai:m,experience={tmp_path}/KEPT.JSON")
