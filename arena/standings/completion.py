@@ -7,7 +7,7 @@ from typing import Literal
 from arena.jobs import schedule
 from arena.store import Run
 from arena.store.selection import Selection
-from arena.store.totals import table_counts
+from arena.store.totals import deals_begun, table_counts
 from games import GameInfo
 
 PLAN = "plan"
@@ -51,12 +51,17 @@ class Status:
 def tournament_status(run: Run) -> Status:
     """What all its commands have planned. If it stored no plan, all its agents in all its games."""
     settings, plan = run.settings(), run.artefacts(PLAN).get(0)
-    counts = {(each.game, each.table): each for each in table_counts(run)}
-    wanted = {
-        place: deals * schedule.rotations(place[1]) for place, deals in _planned_deals(run).items()
+    counts, planned, begun = table_counts(run), _planned_deals(run), deals_begun(run)
+    done, void = sum(each.ended for each in counts), sum(each.void for each in counts)
+    ended = {  # A plan may have been lowered, and matches beyond it fill no gap in it.
+        (each.game, each.table, deals): each.ended
+        for deals in set(planned.values())
+        for each in (counts if begun <= deals else table_counts(run, deals))
     }
-    done, void = (sum(getattr(each, key) for each in counts.values()) for key in ("ended", "void"))
-    left = sum(max(0, n - (counts[at].ended if at in counts else 0)) for at, n in wanted.items())
+    left = sum(
+        max(0, deals * schedule.rotations(table) - ended.get((game, table, deals), 0))
+        for (game, table), deals in planned.items()
+    )
     if settings["schedule"] != "adaptive" or not left:
         return Status(done, done + left, "matches", not left, void=void)
     settled = plan.get("complete", False) if plan else None

@@ -1,5 +1,6 @@
 """Totals over a whole run, which SQLite works out without reading each match into Python."""
 
+import math
 from typing import NamedTuple
 
 from arena.store.encoding import table_from
@@ -15,14 +16,19 @@ class TableCount(NamedTuple):
     void: int
 
 
-def table_counts(run: Run) -> list[TableCount]:
-    """The stored matches of each game and table."""
+def table_counts(run: Run, deals: float = math.inf) -> list[TableCount]:
+    """The stored matches of each game and table, in the first so many deals."""
     query = """
         SELECT game, lineup, SUM(outcome != 'void'), SUM(outcome = 'void') FROM matches
-        GROUP BY game, lineup"""
-    rows = list(run._rows(query))
+        WHERE deal < ? GROUP BY game, lineup"""
+    rows = list(run._rows(query, (deals,)))
     games, names = list(run.games()), list(run.agents())
     return [TableCount(games[game], table_from(table, names), *n) for game, table, *n in rows]
+
+
+def deals_begun(run: Run) -> int:
+    """One more than the highest deal that has a stored match."""
+    return next(run._rows("SELECT IFNULL(max(deal) + 1, 0) FROM matches"))[0]
 
 
 class Spending(NamedTuple):

@@ -168,10 +168,6 @@ class RunWriter(Run):
         answered = "SELECT DISTINCT agent FROM replies WHERE request NOT LIKE 'charge %'"
         return seated | {name for (name,) in self.read(answered)}
 
-    def deals_begun(self) -> int:
-        """One more than the highest deal that has a stored match."""
-        return self.read("SELECT IFNULL(max(deal) + 1, 0) FROM matches")[0][0]
-
     def check_command(self, command: str) -> None:
         if (stored := self.settings().get("command", command)) != command:
             raise InputError(f"{self.folder} holds a run of `{stored}`; choose another --out")

@@ -12,6 +12,7 @@ from arena.records import Fixture
 from arena.standings.completion import PLAN, earlier_tables
 from arena.standings.results import to_results
 from arena.store import Run, RunWriter
+from arena.store.totals import deals_begun
 from arena.tournaments.continuation import check_continues, enter_plan
 from arena.tournaments.plan import Plan
 from arena.tournaments.suite import Suite
@@ -37,7 +38,7 @@ def play_plan(plan: Plan, out: str | Path, progress: Progress | None = None) -> 
             _race(session, plan)
             run.add_artefact(PLAN, 0, stored | {"complete": session.standing.complete})
         else:
-            deals, begun = range(plan.settings.deals), run.deals_begun()
+            deals, begun = range(plan.settings.deals), deals_begun(run)
             session.play(plan.fixtures(deals[:begun]), new=plan.fixtures(deals[begun:]))
         if not session.standing.complete:
             run.note_stop(session.standing.shortfall())

@@ -47,6 +47,16 @@ def test_void_matches_leave_a_run_incomplete(tmp_path):
     assert state(tmp_path) == "Stopped: 0 of 4 matches, and 4 void"
 
 
+def test_matches_beyond_a_lowered_plan_hide_no_gap_in_it(tmp_path):
+    arena.tournament("kuhn_poker", ["nash", "random"], tmp_path, deals=5)
+    with closing(sqlite3.connect(tmp_path / "run.db")) as database, database:
+        database.execute("DELETE FROM matches WHERE deal = 0")
+    with RunWriter(tmp_path) as run:
+        plan = run.artefacts("plan")[0]
+        run.add_artefact("plan", 0, plan | {"deals": {"kuhn_poker": 2}})
+    assert state(tmp_path) == "Stopped: 8 of 10 matches"
+
+
 def test_an_adaptive_run_is_complete_once_it_is_settled(tmp_path):
     arena.tournament("tic_tac_toe", ["minimax", "random"], tmp_path, schedule="adaptive", deals=500)
     assert state(tmp_path).startswith("Complete: ")
