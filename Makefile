@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := runs/demo
 MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+# The tests' many packages install three times as fast with uv.
+INSTALL_FAST := $(BIN)/uv pip install --quiet --constraint constraints.txt
 
 # Only the modules that are imported get compiled, and then only once.
 unexport PYTHONDONTWRITEBYTECODE
@@ -18,7 +20,7 @@ demo: .venv/installed
 	@echo "To see the curves and replay the matches: $(BIN)/arena view $(DEMO)"
 
 test: lint .venv/openenv/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --max-worker-restart 0
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --max-worker-restart 0
 	OMP_NUM_THREADS=1 .venv/openenv/bin/python -m pytest tests/bridges/test_openenv.py
 
 lint: .venv/installed-dev
@@ -43,11 +45,13 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) .
+	$(INSTALL) --editable .
 	touch $@
 
+# torch comes from pip, whose settings may name the build for this machine.
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dev]'
+	$(INSTALL) torch uv
+	$(INSTALL_FAST) --python $(BIN)/python --editable '.[dev]'
 	touch $@ .venv/installed
 
 # OpenEnv and verifiers need different versions of mcp, so OpenEnv goes on top of the rest.
@@ -55,5 +59,5 @@ $(BIN)/python:
 	$(BIN)/python -m venv --without-pip $(@D)
 	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
 		> "$$($(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])')/rest.pth"
-	$(@D)/bin/python -m pip install --quiet --no-compile --no-warn-conflicts --constraint constraints.txt openenv
+	$(INSTALL_FAST) --python $(@D)/bin/python openenv
 	touch $@

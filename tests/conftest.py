@@ -1,11 +1,14 @@
+import gc
+import os
+import runpy
 from contextlib import nullcontext
+from weakref import WeakValueDictionary
 
 import pytest
 from hypothesis import settings
 
-from arena.garbage_collection import rare_garbage_collection
 from tests.mock_server import MockServer
-from tests.support import REAL_MODEL, save_tiny_model
+from tests.support import REAL_MODEL, STARTUP, save_tiny_model, search_path
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -13,6 +16,8 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cuda: runs on a GPU or its stand-in, and needs no download")
+    os.environ["PYTHONPATH"] = search_path(STARTUP)
+    runpy.run_path(str(STARTUP / "sitecustomize.py"))
 
 
 def pytest_itemcollected(item):
@@ -22,10 +27,8 @@ def pytest_itemcollected(item):
         item.add_marker("cuda")
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtestloop():
-    with rare_garbage_collection():
-        return (yield)
+def pytest_collection_finish():
+    gc.freeze()  # No search for cycles need look through the libraries.
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +38,7 @@ def no_real_keys(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def gpu(request):
+def gpu(request, monkeypatch):
     """For a test that is marked `cuda`, the machine's own or else a stand-in."""
     if not request.node.get_closest_marker("cuda"):
         yield
@@ -44,6 +47,8 @@ def gpu(request):
 
     from tests.stand_in_gpu import stand_in_gpu
 
+    # With device=auto, agents would share a model with those of tests that see no card.
+    monkeypatch.setattr("agents.local.building._in_use", WeakValueDictionary())
     with nullcontext() if torch.cuda.is_available() else stand_in_gpu():
         yield
 

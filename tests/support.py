@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import re
 import socket
 import sys
@@ -22,6 +23,7 @@ from arena.reports.exports import write_jsonl
 from games.registry import needs_text
 
 ROOT = Path(__file__).parent.parent
+STARTUP = ROOT / "tests/startup"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ALWAYS_BET = f"always_bet=py:{ROOT}/examples/poker_bots.py:AlwaysBet"
 KING_ONLY = f"king_only=py:{ROOT}/examples/poker_bots.py:KingOnly"
@@ -68,6 +70,11 @@ class Bot:
 def cli(*arguments, command="arena", typed=None):
     app = __import__(f"{command}.cli", fromlist=["app"]).app
     return CliRunner().invoke(app, list(map(str, arguments)), input=typed, catch_exceptions=False)
+
+
+def search_path(first):
+    """A value for PYTHONPATH."""
+    return os.pathsep.join(filter(None, [str(first), os.environ.get("PYTHONPATH")]))
 
 
 def flags(name, *values):

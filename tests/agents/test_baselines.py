@@ -1,3 +1,4 @@
+from dataclasses import replace
 from statistics import fmean
 
 import pytest
@@ -10,7 +11,7 @@ from arena.engine.referee import Limits, Referee
 from arena.engine.runner import play_in_order, play_matches
 from arena.jobs import schedule
 from arena.records import Fixture
-from tests.support import Bot, cli, self_play
+from tests.support import Bot, cli, first_decision, self_play
 
 
 def returns_against(game, agent, opponent, deals):
@@ -135,3 +136,16 @@ def test_a_person_plays_and_may_mistype():
     assert result.stdout.count("not one of the legal moves") == 1
     assert "human (Player 1, X): +1" in result.stdout
     assert cli("play", "tic_tac_toe", "human", "random", typed="a1\n").exit_code == 1
+
+
+def test_rock_earns_the_published_return_against_the_43_bots():
+    asked, returns = first_decision("rock_paper_scissors,throws=1000"), []
+    for name in bot_names():
+        bot, thrown = agents.make(f"roshambo:{name}"), []
+        bot.start(asked.match_id, asked.seat)
+        for played in range(1000):
+            view = {"rounds_played": played, "history": [thrown, ["rock"]]}
+            thrown += bot.act([replace(asked, view=view)])
+        returns.append(thrown.count("scissors") - thrown.count("paper"))
+    assert len(returns) == 43
+    assert fmean(returns) == pytest.approx(-610.1, abs=15)

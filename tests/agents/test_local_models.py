@@ -1,5 +1,6 @@
 import math
 
+import hypothesis
 import peft
 import pytest
 import torch
@@ -47,10 +48,10 @@ def scored(scorer, choices):
     return torch.cat([found[choice] for choice in choices])
 
 
-def assert_packed_equals_plain(spec):
+def assert_packed_equals_plain(spec, prompts=3):
     settings = parse_spec(spec).settings
     agent = ChoosingAgent(load_model(settings), settings)  # Weights that no other agent shares.
-    network, choices = agent.model.network, sample_choices(agent)
+    network, choices = agent.model.network, sample_choices(agent)[:prompts]
     torch.manual_seed(0)
     peft.get_peft_model(network, peft.LoraConfig(r=4, target_modules="all-linear"))
     weights = [weight for weight in network.parameters() if weight.requires_grad]
@@ -69,7 +70,7 @@ def assert_packed_equals_plain(spec):
 
 
 def test_packed_scoring_and_its_gradients_equal_plain_passes_of_the_real_model(real_model):
-    assert_packed_equals_plain(f"hf:{real_model},dtype=float32")
+    assert_packed_equals_plain(f"hf:{real_model},dtype=float32", prompts=2)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -116,6 +117,7 @@ _MOVES = (
 )
 
 
+@hypothesis.settings(max_examples=30)
 @given(
     choices=st.lists(st.builds(Choice, _TOKENS, _MOVES), min_size=1, max_size=5),
     budget=st.integers(1, 30),

@@ -15,6 +15,7 @@ from arena.store.selection import Selection
 from tests.support import ARENA, ROOT, free_port, wait_until_served
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+_NO_GPU = "--disable-gpu"  # It would imitate one, which is slower.
 
 expect.set_options(timeout=30_000)
 
@@ -24,7 +25,7 @@ def browser():
     if not (chromium := shutil.which("chromium")):
         (pytest.fail if os.environ.get("REQUIRE_BROWSER") else pytest.skip)("no chromium on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=_QUIET)
+        yield playwright.chromium.launch(executable_path=chromium, args=[*_QUIET, _NO_GPU])
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 import json
 import shutil
 import subprocess
+from importlib import import_module
 from pathlib import Path
 from random import Random
 
@@ -265,11 +266,17 @@ def test_the_adaptive_schedule_spends_deals_where_they_are_needed(tmp_path):
     assert export(tmp_path / "resumed") == export(tmp_path / "whole")
 
 
-def test_the_population_benchmark():
+def test_the_population_benchmark(monkeypatch):
+    """On three bots. `test_baselines` has the published figure for all."""
+    bots = ["rockbot", "rotatebot", "freqbot2"]
+    monkeypatch.setattr(import_module("arena.measures.population"), "bot_names", lambda: bots)
     found = json.loads(cli("population", "roshambo:rockbot", "--deals", 1, "--json").stdout)
-    assert found["population_return"] == pytest.approx(-610.1, abs=15)
-    assert (found["exploitability"], len(found["returns"])) == (1000, 43)
-    assert found["aggregate"] == found["population_return"] - 1000
+    assert found["returns"] == pytest.approx(
+        {"rockbot": 0, "rotatebot": 0, "freqbot2": -1000}, abs=1
+    )
+    assert found["population_return"] == pytest.approx(-333, abs=1)
+    assert (found["exploitability"], found["worst_opponent"]) == (999, "freqbot2")
+    assert found["aggregate"] == found["population_return"] - 999
 
 
 def test_spending_tells_no_price_from_free_and_counts_void_matches(tmp_path):

@@ -161,8 +161,11 @@ def test_a_person_plays_textarena_against_a_served_model(page, runs):
 
 @needs_verifiers
 @pytest.mark.parametrize("game", ["kuhn_poker", "avalon"])
-def test_verifiers_evaluates_a_served_model(url, tiny_model, tmp_path, game):
+def test_verifiers_evaluates_a_served_model(url, tiny_model, page, runs, game):
     flags = "-n", "2", "-c", "1", "--sampling.max-tokens", "4"
-    traces, matches = evaluate(tmp_path, url, tiny_model, game, *flags)
+    (runs / game).mkdir()
+    traces, matches = evaluate(runs / game, url, tiny_model, game, *flags)
     assert [match["outcome"] for match in matches] == ["forfeit"] * 2
     assert [trace["metrics"]["forfeit"] for trace in traces] == [1, 1]
+    visit(page, "replay", run=f"{game}/run")
+    see(page, "Attempt 1 was refused")

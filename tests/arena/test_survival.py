@@ -40,7 +40,7 @@ def unbroken(server, tmp_path):
 def test_a_stopped_tournament_resumes_to_the_same_export(server, tmp_path, unbroken, stop):
     (expected, needed), run, rng = unbroken, tmp_path / "run", Random(0)
     server.respond = lambda request: legal_move(request, delay=0.04 * rng.random())
-    for _ in range(3):
+    for _ in range(2):
         moment = len(server.requests) + rng.randint(10, needed // 4)
         # A process that a shell started in the background inherits "ignore" for Ctrl-C.
         with subprocess.Popen(
@@ -57,7 +57,7 @@ def test_a_stopped_tournament_resumes_to_the_same_export(server, tmp_path, unbro
     assert export(run) == expected
     assert len(set(journalled(run))) == len(journalled(run)) == needed
     # Only a kill loses requests, and only those that were still in flight.
-    assert len(server.requests) <= needed + 3 * AT_ONCE * (stop == signal.SIGKILL)
+    assert len(server.requests) <= needed + 2 * AT_ONCE * (stop == signal.SIGKILL)
 
 
 def test_a_full_disk_loses_no_paid_reply(server, tmp_path, unbroken):

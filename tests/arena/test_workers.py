@@ -1,5 +1,6 @@
 """Workers on a local Ray, which these tests share."""
 
+import os
 import shutil
 
 import pytest
@@ -97,13 +98,19 @@ def test_evolution_is_the_same_on_workers(server, tmp_path):
     ("more", "cause"),
     [
         (["--agent", "human"], "needs this terminal"),
-        (["--agent", "hf:/no/such/model"], "could not be loaded"),
+        (["--agent", "py:bot.py:Bot"], "it is not at home"),
         (["--agent", "nash", "--worker-gpus", 64], "do not fit"),
         (["--agent", "nash", "--ray-address", "nowhere"], "HOST:PORT"),
     ],
 )
-def test_bad_input(tmp_path, more, cause):
-    job = ["--game", "kuhn_poker", "--agent", "random", "--workers", 2, "--out", tmp_path]
+def test_bad_input(tmp_path, monkeypatch, more, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "bot.py").write_text(
+        "import os, games\nclass Bot:\n    def __init__(self):\n"
+        f"        if os.getpid() != {os.getpid()}: raise games.InputError('it is not at home')\n"
+        "    def act(self, decisions): ...\n"
+    )
+    job = ["--game", "kuhn_poker", "--agent", "random", "--workers", 2, "--out", "run"]
     result = cli("tournament", *job, *more)
     assert (result.exit_code, cause in result.stderr) == (2, True)
 

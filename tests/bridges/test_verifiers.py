@@ -9,7 +9,7 @@ import pytest
 
 import arena
 from tests.mock_server import legal_move
-from tests.support import ROOT, export
+from tests.support import ROOT, export, search_path
 
 needs_verifiers = pytest.mark.skipif(not find_spec("verifiers"), reason="needs the extra verifiers")
 
@@ -19,7 +19,8 @@ def evaluate(folder, url, model, game, *flags):
     command = [Path(sys.executable).with_name("vf-eval"), "arena_games", "--no-push", "--no-rich"]
     command += ["--env.taskset.game", game, "--env.out", folder / "run", "-o", folder / "outputs"]
     command += ["-m", model, "--client.base-url", url, "--client.api-key-var", "LOCAL_KEY", *flags]
-    env = {**os.environ, "PYTHONPATH": str(ROOT / "examples"), "LOCAL_KEY": "none", "HOME": folder}
+    env = {**os.environ, "PYTHONPATH": search_path(ROOT / "examples")}
+    env |= {"LOCAL_KEY": "none", "HOME": folder}
     done = subprocess.run(command, env=env, cwd=folder, capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
     (file,) = folder.rglob("traces.jsonl")

@@ -50,7 +50,8 @@ def test_every_classic_game_is_known():
 
 
 @pytest.mark.parametrize("game", [*QUICK, PENNIES, f"{ENVS}:pennies_in_turns,{FACTS}"])
-def test_passes_the_conformance_check(game):
+def test_passes_the_conformance_check(game, monkeypatch):
+    monkeypatch.setattr("arena.measures.leaks._LINES", 1)
     assert not any(arena.check_game(game, matches=1).values())
 
 

@@ -286,7 +286,10 @@ def test_an_opponent_cannot_be_added_or_dropped_midway(server, tmp_path, opponen
 
 def test_a_local_model_evolves(tiny_model, tmp_path):
     result = selfplay.evolve(
-        "tic_tac_toe", f"hf:{tiny_model}", tmp_path, **SMALL | {"generations": 1}
+        "tic_tac_toe",
+        f"hf:{tiny_model}",
+        tmp_path,
+        **SMALL | {"generations": 1, "reflector_tokens": 24},
     )
     assert result.deals in (0, 6)
     assert all(p["score"] == p["mu"] - p["sigma"] for p in generations(tmp_path)[1]["prompts"])

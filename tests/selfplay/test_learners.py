@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 
 import arena
 import selfplay
-from tests.support import KUHN, SELFPLAY, flags, wait_until
+from tests.support import KUHN, SELFPLAY, STARTUP, flags, search_path, wait_until
 
 JOB = {
     "steps": 3,
@@ -63,11 +63,14 @@ def watched(request, tiny_model, tmp_path_factory):
         pytest.skip("no GPU for each of two workers and two learners")
     folder, job = tmp_path_factory.mktemp("watched"), {"model": tiny_model, "device": request.param}
     (folder / "watcher").mkdir()
-    (folder / "watcher/sitecustomize.py").write_text(WATCHER)
+    usual = (STARTUP / "sitecustomize.py").read_text()
+    (folder / "watcher/sitecustomize.py").write_text(usual + WATCHER)
     (folder / "agents.py").write_text("raise SystemExit('this must not hide the package')")
     (asked := folder / "addresses").touch()
-    search_path = [str(folder / "watcher"), *filter(None, [os.environ.get("PYTHONPATH")])]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(search_path), "ADDRESSES": str(asked)}
+    environment = os.environ | {
+        "PYTHONPATH": search_path(folder / "watcher"),
+        "ADDRESSES": str(asked),
+    }
     recipe = flags("set", *(f"{key}={value}" for key, value in (JOB | job).items()))
     placement = ["--workers=2", "--learners=2", f"--worker-gpus={int(request.param == 'cuda')}"]
     command, sockets = [SELFPLAY, "train", KUHN, *recipe, *placement, "--out", "two"], []

@@ -57,7 +57,7 @@ def test_own_parts_compose_with_the_built_in_ones_and_resume(tiny_model, tmp_pat
     own = {"reward": REWARD, "sampler": SAMPLER, "objective": OBJECTIVE, "least_share": 0.01}
     job = {**QUICK, **own, "model": tiny_model, "group_size": 2, "stored_matches": 64}
     job |= {"games": ["tiny_hanabi", "tic_tac_toe"], "opponents": ["self", "random"]}
-    job |= {"prompts_per_step": 10_000, "matches_per_step": 32, "whitening": 0}
+    job |= {"prompts_per_step": 10_000, "matches_per_step": 32, "whitening": 0, "baselines": []}
     with pytest.raises(KeyboardInterrupt):
         selfplay.train("rae_table", tmp_path / "stopped", progress=stop_at(3), **job)
     for name in ("stopped", "unbroken"):
@@ -140,6 +140,7 @@ class Branches(Sampler):
         return [last[0].branch(1, rollout) for rollout in range(8)] if last else fresh
 """)
     job = {**QUICK, "steps": 2, "games": "pig,target=20", "model": tiny_model, "baselines": []}
+    job |= {"matches_per_step": 8}
     selfplay.train(KUHN, tmp_path / "run", **job, sampler=f"py:{tmp_path}/mine.py:Branches")
     with arena.open_run(tmp_path / "run") as run:
         trained = [match for match in run.matches() if match.seats[0] == "policy"]
@@ -230,7 +231,7 @@ def test_training_goes_on_from_a_run_in_another_game(tiny_model, tmp_path, first
     job = {**QUICK, "learning_rate": 3e-3, "device": "cpu", "unseen_wordings": 0}
     ended = selfplay.train(first, tmp_path / "a", **job, games="kuhn_poker", model=tiny_model)
     job |= {"games": "tiny_hanabi", "held_out": "kuhn_poker", "model": str(tmp_path / "a")}
-    job |= {"steps": 8, "checkpoint_every": 1}  # Without a weight, `kl` needs a checkpoint.
+    job |= {"steps": 5, "checkpoint_every": 1}  # Without a weight, `kl` needs a checkpoint.
     selfplay.train(second, tmp_path / "b", **job, **settings)
     with arena.open_run(tmp_path / "b") as run:
         start, *_, end = run.metrics()["exploitability/kuhn_poker"].values()

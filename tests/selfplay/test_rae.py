@@ -108,7 +108,7 @@ def test_the_model_card_has_the_base_the_figures_and_a_snippet_that_runs(run, ti
     ids=str,
 )
 def test_a_stopped_run_ends_with_the_same_weights(tiny_model, tmp_path, keys):
-    job = SHORT | {"model": tiny_model, "unseen_wordings": 1} | keys
+    job = SHORT | {"model": tiny_model, "unseen_wordings": 1, "baselines": []} | keys
     with pytest.raises(KeyboardInterrupt):
         selfplay.train("rae", tmp_path / "stopped", progress=stop_at(3), **job)
     for name in ("stopped", "whole"):

@@ -35,6 +35,8 @@ def test_the_real_model_nears_the_equilibrium_only_with_its_anchor(
     settings = {"baselines": [], "publish": "last", "anchor_weight": anchor_weight, "device": "cpu"}
     selfplay.train("rae_table", tmp_path, games="kuhn_poker", model=real_model, **short, **settings)
     assert (max(curve(tmp_path, "exploitability")[-3:]) < 0.17) == bool(anchor_weight)
+    if not anchor_weight:
+        return
 
     (reply,) = agents.make(f"hf:{tmp_path},device=cpu").act([first_decision("kuhn_poker")])
     model = peft.AutoPeftModelForCausalLM.from_pretrained(

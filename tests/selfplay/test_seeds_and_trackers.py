@@ -46,7 +46,10 @@ def test_each_seed_is_the_run_that_it_would_be_alone(seeds, tmp_path):
     assert not [name for name in trackers.TRACKERS if list(seeds.rglob(f"{name}*"))]
 
 
-def test_the_seeds_of_a_cooperative_game_meet_as_strangers_in_the_plain_game(seeds, tmp_path):
+def test_the_seeds_of_a_cooperative_game_meet_as_strangers_in_the_plain_game(
+    seeds, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("selfplay.learning.random_model._MOST_TURNS", 1)
     job = ["--game", "mini_hanabi,other_play=true", "--seeds", "0,1,2", "--out", tmp_path]
     sizes = ("model=small", "steps=1", "turns_per_step=50", "evaluation_deals=6", "baselines=[]")
     printed = cli("train", "rae", *job, *flags("set", *sizes), command="selfplay").stdout

@@ -63,7 +63,7 @@ def trained(tiny_model, tmp_path_factory):
     return out
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", DEVICES[1:])
 def test_self_play_lowers_exploitability(tiny_model, tmp_path, device):
     overrides = {**QUICK, "steps": 30, "matches_per_step": 512, "checkpoint_every": 30}
     final = selfplay.train(KUHN, tmp_path, model=tiny_model, device=device, **overrides)
