@@ -16,6 +16,7 @@ from arena.jobs.conditions import Conditions
 from arena.records import Fixture, Match, deal_seed
 from arena.store import RunWriter
 from arena.store.journal import Journal
+from arena.store.totals import deals_begun
 from arena.tournaments.continuation import check_same_agents
 from games import GameInfo, InputError
 
@@ -36,7 +37,7 @@ class Host:
                 raise
             run.save_settings({"command": "play", "paired": False})
             self.reply_log = Journal(run, (), own.max_cost, own.max_tokens)
-        self._deals = count(run.deals_begun() if run else 0)
+        self._deals = count(deals_begun(run) if run else 0)
 
     def __enter__(self) -> Self:
         return self
