@@ -26,7 +26,7 @@ class RelabelledState(WrappedState):
 class OtherPlay(Wrapper[RelabelledState]):
     """A cooperative game whose `symmetries` are shuffled at each deal, for all but the first seat.
 
-    Nothing tells a seat its shuffle. To it, the match could be one of the plain game.
+    No text or view tells a seat its shuffle. Only the actions keep the plain game's numbers.
     """
 
     other_play: bool = False

@@ -187,7 +187,7 @@ def _checkpoints(paths: Iterable[str | Path]) -> dict[str, LocalModel]:
     found: dict[Path, Path] = {}
     for path in (Path(path).expanduser() for path in paths):
         inside = [path]
-        if not holds_a_run(path) and any(path.glob("*/run.db")) | any(path.glob("*/*/run.db")):
+        if not holds_a_run(path) and [*path.glob("*/run.db"), *path.glob("*/*/run.db")]:
             inside = [r for r in runs_in([path]) if settings_of(str(r)).get("command") == "train"]
             if unfinished := [run for run in inside if not (run / "final").exists()]:
                 raise InputError(f"{unfinished[0]} has not finished, so it cannot be pooled")

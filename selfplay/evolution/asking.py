@@ -8,6 +8,8 @@ from typing import Generic, TypeVar
 from agents import Reply
 from agents.replies.thinking import without_thinking
 
+_LONGEST_PROPOSAL = 2000
+
 T = TypeVar("T")
 
 Ask = Callable[[Mapping[str, str]], list[Reply | None]]
@@ -79,6 +81,18 @@ def ask_with_retries(
             break
     in_order = {label: found[label] for label in questions if label in found}
     return in_order, Tally(len(questions), len(found), at_first_try)
+
+
+def read_proposal(reply: str) -> str:
+    """The prompt text that a reply proposes, unless it is empty, unprintable or too long."""
+    text = reply.strip()
+    if not text:
+        raise UnusableReply("It was empty.")
+    if len(text) > _LONGEST_PROPOSAL:
+        raise UnusableReply("It was too long.")
+    if not "".join(text.split()).isprintable():
+        raise UnusableReply("It had characters that cannot be printed.")
+    return text
 
 
 def is_copied(text: str, source: str) -> bool:

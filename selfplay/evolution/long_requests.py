@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from random import Random
 
 from arena.records import Match
-from selfplay.evolution.asking import Question, UnusableReply
+from selfplay.evolution.asking import Question, UnusableReply, read_proposal
 from selfplay.evolution.decisive_matches import decisive_groups, describe
 from selfplay.evolution.memory import Insight, Operation, plain_lines, read_operations
 from selfplay.evolution.population import Child
-from selfplay.evolution.proposal import read_proposal
 
 _MATCHES_SHOWN, _MOST_OPERATIONS = 4, 5
 

@@ -9,13 +9,11 @@ from random import Random
 from arena.jobs.session import Session
 from arena.jobs.text_model import TextModel
 from arena.records import Match
-from selfplay.evolution import long_requests
+from selfplay.evolution import long_requests, short_requests
 from selfplay.evolution.asking import Tally, ask_with_retries
 from selfplay.evolution.memory import Insight, apply
 from selfplay.evolution.plan import Plan
 from selfplay.evolution.population import Child, Prompt
-from selfplay.evolution.proposal import proposal
-from selfplay.evolution.reflection import reflections
 
 
 class Reflector:
@@ -23,8 +21,8 @@ class Reflector:
 
     def __init__(self, plan: Plan, session: Session, model: TextModel) -> None:
         is_short = plan.settings.short_requests
-        self._proposal = proposal if is_short else long_requests.proposal
-        self._reflections = reflections if is_short else long_requests.reflections
+        requests = short_requests if is_short else long_requests
+        self._proposal, self._reflections = requests.proposal, requests.reflections
         self._retries = plan.settings.retries if is_short else 0
         self._ask = partial(session.ask, model)
         self._plan = plan

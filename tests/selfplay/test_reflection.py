@@ -17,13 +17,18 @@ import selfplay
 from agents import Reply
 from agents.registry import parse_spec
 from games.specs import split_spec
-from selfplay.evolution.asking import Question, Tally, UnusableReply, ask_with_retries
+from selfplay.evolution.asking import (
+    Question,
+    Tally,
+    UnusableReply,
+    ask_with_retries,
+    read_proposal,
+)
 from selfplay.evolution.memory import Insight, apply
 from selfplay.evolution.plan import make_plan
 from selfplay.evolution.population import Child, Prompt
-from selfplay.evolution.proposal import proposal, read_proposal
-from selfplay.evolution.reflection import reflections
 from selfplay.evolution.result import with_context
+from selfplay.evolution.short_requests import proposal, reflections
 from tests import coachable_model
 from tests.mock_server import completion, error
 from tests.selfplay.test_evolution import SMALL, arguments, generations

@@ -1,7 +1,7 @@
-"""Short reflections: a model reads a good and a bad match, and makes one change to the memory.
+"""The requests to a small reflector, which ask little in one reply.
 
-A request is short, offers only the operations that are possible, and begins with the part that
-never changes, which a local model reads once for a whole batch.
+A reflection shows a good and a bad match, and takes one of the operations that are possible. A
+request begins with the part that never changes, which a local model reads once for a whole batch.
 """
 
 from collections.abc import Sequence
@@ -9,9 +9,10 @@ from dataclasses import replace
 from random import Random
 
 from arena.records import Match
-from selfplay.evolution.asking import Question, UnusableReply, is_copied
+from selfplay.evolution.asking import Question, UnusableReply, is_copied, read_proposal
 from selfplay.evolution.decisive_matches import decisive_groups, describe, distinct_to_the_player
 from selfplay.evolution.memory import Insight, Operation, is_repeat, read_operations, words
+from selfplay.evolution.population import Child
 
 _MATCHES_SHOWN, _INSIGHTS_SHOWN, _FEWEST_WORDS = 2, 3, 3
 _EXAMPLE = "If your rook is attacked, move it away."
@@ -24,6 +25,8 @@ _CORRECTING = (
     "it, or reply with REMOVE and its number."
 )
 _REMINDER = 'Write one short sentence of new advice for this game. Begin with "ADD:".'
+_COACHING = "Tell the player which move to play in which situation."
+_BRIEFLY = "Write one or two short sentences of advice, under 30 words in all, and nothing else."
 
 
 def reflections(
@@ -32,6 +35,23 @@ def reflections(
     """Up to `count` questions, each about other matches."""
     groups = decisive_groups(distinct_to_the_player(matches), count, _MATCHES_SHOWN, rng)
     return [_reflection(rules, group, memory, rng) for group in groups]
+
+
+def proposal(rules: str, child: Child) -> Question[str]:
+    opening = f"You are coaching a player of this game:\n{rules}\n\n{_COACHING}"
+    earlier = [parent.text for parent in child.parents if parent.text]
+    if child.prompt.origin == "memory":
+        earlier += child.prompt.insights
+    task = "Build on this advice:" if earlier else f"The player's style is: {child.style}."
+
+    def read(reply: str) -> str:
+        text = read_proposal(reply)
+        # To keep a parent's text is allowed, since the new prompt has other insights.
+        if is_copied(text, f"{opening}\n{task}\n{_BRIEFLY}"):
+            raise UnusableReply("It only copied words from above.")
+        return text
+
+    return Question("\n".join([f"{opening} {task}", *earlier]), read, _BRIEFLY)
 
 
 def _reflection(
