@@ -24,6 +24,9 @@ INCIDENTAL_SETTINGS = frozenset({
 })  # fmt: skip
 """The seed, and the settings that only fit a run to a machine. They make no other experiment."""
 
+_PRESETS = ("small", "medium", "large")
+"""As a `model`, these mean random weights, and never a run of that name."""
+
 _MOST_SETTINGS_IN_A_NAME = 3
 _LONGEST_VALUE = 40
 _NOT_SET = "(not set)"
@@ -74,14 +77,17 @@ class Parent(NamedTuple):
 
 def parents(settings: Mapping[str, Settings], folders: Mapping[str, Path]) -> dict[str, Parent]:
     """Those among these runs. A stored path may be from another folder, so its end counts."""
-    found = {}
+    paths, found = {run: folders[run].resolve().parts for run in settings}, {}
     for child, own in settings.items():
         model = str(own.get("model", ""))
         start = re.fullmatch(r"(.+?)(?:/final|/checkpoints/step-(\d+))?/?", model)
-        ending = tuple(part for part in Path(start[1]).parts if part != "..") if start else ("",)
-        for run in (run for run in settings if run != child and ending):
-            if start and folders[run].resolve().parts[-len(ending) :] == ending:
-                found[child] = Parent(run, int(start[2] or settings[run].get("steps") or 0))
+        if not start or model in _PRESETS:
+            continue
+        ending = tuple(part for part in Path(start[1]).parts if part != "..")
+        fitting = [run for run in paths if run != child and paths[run][-len(ending) :] == ending]
+        if len(fitting) == 1:
+            step = start[2] or settings[fitting[0]].get("steps") or 0
+            found[child] = Parent(fitting[0], int(step))
     return found
 
 

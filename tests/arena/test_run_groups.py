@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from arena.reports.names import short_names
-from arena.reports.run_groups import INCIDENTAL_SETTINGS, Spread, group_runs
+from arena.reports.run_groups import INCIDENTAL_SETTINGS, Parent, Spread, group_runs, parents
+from selfplay.learning.options import PRESETS
 from selfplay.recipe.files import load_recipe
 from tests.support import KUHN
 
@@ -54,3 +55,15 @@ def test_groups_are_named_by_the_settings_that_differ():
 def test_settings_that_only_fit_a_machine_make_no_other_group():
     recipe = load_recipe(KUHN, {})
     assert recipe.model_dump().keys() - recipe.identity().keys() <= INCIDENTAL_SETTINGS
+
+
+def test_a_parent_is_the_one_run_that_a_model_names(tmp_path):
+    def parent(model):
+        settings = {run: {"steps": 9} for run in (*PRESETS, "first", "a/seed-0", "b/seed-0")}
+        settings["child"] = {"model": model}
+        return parents(settings, {run: tmp_path / run for run in settings}).get("child")
+
+    assert parent("first") == Parent("first", 9)
+    assert parent("./small") == parent("small/final") == Parent("small", 9)
+    assert parent("../a/seed-0/checkpoints/step-4") == Parent("a/seed-0", 4)
+    assert not any(map(parent, (*PRESETS, "seed-0/final", "", "..")))
