@@ -83,3 +83,26 @@ def test_a_site_replaces_only_itself(tmp_path):
     (site / "index.html").write_text("mine")
     with pytest.raises(InputError, match="has been edited"):
         arena.publish(tmp_path / "run", site)
+
+
+def test_a_site_has_no_path_of_a_panels_member_or_a_served_model(tmp_path, server):
+    address = server.spec().partition(",")[2]
+    members = "; ".join(f"openai:/private/{name},{address}" for name in "ab")
+    panel = f"panel:vote,members=[{members}]"
+    arena.tournament("kuhn_poker", {"p": panel, "r": "random"}, tmp_path / "run", deals=1)
+    with RunWriter(tmp_path / "run") as run:
+        run.add_artefact("served", 0, {"p": {"model": ["/private/old", "/private/new"]}})
+    site = arena.publish(tmp_path / "run", tmp_path / "site").parent
+    published = "".join(file.read_text() for file in site.glob("page-*"))
+    assert "/private" not in published
+    assert all(name in published for name in ("(openai:a)", "'old', 'new'"))
+
+
+def test_the_links_in_a_replay_lead_to_its_own_turns(tmp_path):
+    players = {"/private/bot": "random", "other": "random"}
+    arena.tournament("avalon,talk=false", players, tmp_path / "run", deals=1, schedule="field")
+    site = arena.publish(tmp_path / "run", tmp_path / "site", matches=1).parent
+    (page,) = set(site.glob("page-*")) - {site / "page-index.js"}
+    assert "What led to it" in page.read_text()
+    links = set(re.findall(r'"href": "([^"]*)&turn=\d+"', page.read_text()))
+    assert links == {f"#match={page.stem.removeprefix('page-')}"}

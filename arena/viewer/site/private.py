@@ -10,6 +10,8 @@ from arena.store.redaction import without_keys
 
 _ADDRESS = re.compile(r"\w+://[^\s,]+")
 _PATH = re.compile(r"(?<![^:=,\s\"])[^\s:=,\"]*/[^:,\"]*[^\s:,\"]")
+_MEMBER = re.compile(r"(?<=\()(hf|openai):[^)\n]+")
+"""A panel's member, whose name a run has only in the text of its discussions."""
 
 
 class PublicNames:
@@ -19,7 +21,7 @@ class PublicNames:
         private = list(dict.fromkeys(names))
         self._public = {str(run.resolve()): run.resolve().name}
         for name in private:
-            public = plain = _PATH.sub(_last_part, _ADDRESS.sub("…", shown_name(name)))
+            public = plain = _shortened(name)
             if public != name:
                 number = 1
                 while public in (*private, *self._public.values()):
@@ -39,8 +41,13 @@ class PublicNames:
             return [self(item) for item in value]
         if isinstance(value, str) and value not in self._texts:
             public = self._private.sub(lambda found: self._public[found[0]], value)
+            public = _MEMBER.sub(lambda found: _shortened(found[0]), public)
             self._texts[value] = without_keys(public)
         return self._texts[value] if isinstance(value, str) else value
+
+
+def _shortened(name: str) -> str:
+    return _PATH.sub(_last_part, _ADDRESS.sub("…", shown_name(name)))
 
 
 def _last_part(found: re.Match[str]) -> str:

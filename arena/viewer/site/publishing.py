@@ -1,6 +1,7 @@
 """Writes the leaderboard and some replays as files that need no server."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby, zip_longest
@@ -17,6 +18,7 @@ from arena.reports.transfer import difference_tables
 from arena.standings import leaderboard
 from arena.store import Run, open_run
 from arena.store.reader import Summary
+from arena.store.served_models import served_models
 from arena.store.taught import TAUGHT_BY, taught_note
 from arena.viewer import address, leaderboard_page, matches_page, replay_page, timeline
 from arena.viewer.markup import Node, el, label
@@ -69,6 +71,8 @@ def _names(run: Run) -> Iterator[str]:
     yield from (*run.agents(), *run.games(), *(run.settings().get(TAUGHT_BY) or ()))
     for row in run.artefacts(TRANSFER).get(0, []):
         yield from (row["group"], row["task"])
+    for served in served_models(run).values():
+        yield from served.get("model", ())
 
 
 def _sample(matches: list[Summary], size: int) -> list[Summary]:
@@ -122,24 +126,26 @@ def _replay(run: Run, public: PublicNames, match_id: str, is_named: bool) -> dic
     shown = replace(match, seats=tuple(public(match.seats)), reason=reason)
     places = [Place(shown, game, at, None) for at in range(len(match.turns) + 1)]
     facts = f"{label(public(match.game))} · deal {match.deal} · {match.outcome}"
+    chips = timeline.chips(places[0], analysis.prices, stretch=len(places))
     return {
         "heading": el(".heading", lineup(shown.seats, shown.returns), el("span.muted", facts)),
-        "chips": _for_site(timeline.chips(places[0], analysis.prices, stretch=len(places))),
+        "chips": _for_site(chips, match_id),
         "rules": folded("Rules", el("p.rules", game.rules)),
         "frames": [
-            [replay_page.board(place, analysis), replay_page.panel(place, analysis)]
-            for place in places
+            [replay_page.board(at, analysis), _for_site(replay_page.panel(at, analysis), match_id)]
+            for at in places
         ],
     }
 
 
-def _for_site(node: Node) -> Node:
+def _for_site(node: Node, match_id: str | None = None) -> Node:
     """Links to replays lead within the site, and the others go, with the hints that name them.
 
-    A site has no list of matches to filter, and all its games are on one page.
+    A site has no list of matches to filter, and all its games are on one page. The links in a
+    replay get its `match_id`, since they were drawn from public names, which give another id.
     """
     children = [
-        _for_site(child) if isinstance(child, Node) else child
+        _for_site(child, match_id) if isinstance(child, Node) else child
         for child in node.children
         if not (isinstance(child, Node) and child.attributes.get("class") == "links")
     ]
@@ -148,4 +154,6 @@ def _for_site(node: Node) -> Node:
     _, is_replay, query = node.attributes["href"].partition("replay?")
     if not is_replay:
         return el("span", children)
+    if match_id:
+        query = re.sub(r"(?<=match=)\w+", match_id, query)
     return Node("a", node.attributes | {"href": f"#{query}"}, children)
