@@ -35,7 +35,7 @@ Listed = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
 
 class Columns(Options):
-    """How to read a table. docs/importing.md explains each key."""
+    """How to read a table. Its keys are the flags of `arena import`."""
 
     players: Listed = ()
     result: str | None = None
@@ -69,7 +69,7 @@ class Table(Source):
 
     def __init__(self, path: Path, seed: int, columns: Columns, is_json: bool) -> None:
         super().__init__(path, seed)
-        self._columns, self._is_json = columns, is_json
+        self._columns, self._is_json, self._game = columns, is_json, columns.game or "imported"
         self._scores = {v: score for key, score in _SCORES.items() for v in getattr(columns, key)}
 
     def read(self, file: TextIO) -> Iterator[Match]:
@@ -106,11 +106,8 @@ class Table(Source):
                 "--second-wins, --draw or --void"
             )
         players = name_of(row[0], "a player's name"), name_of(row[1], "a player's name")
-        return Result(self._game(row[-1] if len(row) < 4 else row[3]), players, self._scores[value])
-
-    def _game(self, cell: str) -> str:
-        columns = self._columns
-        return name_of(cell if columns.game_column else columns.game or "imported", "a game's name")
+        game = row[3] if self._columns.game_column else self._game
+        return Result(name_of(game, "a game's name"), players, self._scores[value])
 
     def _moves(self, rows: Sequence[Row]) -> list[str]:
         if len(self._columns.moves) == 2:
@@ -133,8 +130,9 @@ class Table(Source):
             )
         first, second = (name_of(name, "a player's name") for name in scores)
         column = self._columns.game_column
-        game = self._game(_cells(record, [_plain(column)])[0] if column else "")
-        return Result(game, (first, second), float(next(iter(scores.values()))))
+        game = _cells(record, [_plain(column)])[0] if column else self._game
+        score = float(next(iter(scores.values())))
+        return Result(name_of(game, "a game's name"), (first, second), score)
 
     def _records(self, file: TextIO) -> Iterator[dict[str, Any]]:
         is_list = file.read(4096).lstrip().startswith("[")
@@ -192,7 +190,9 @@ def _cells(record: dict[str, Any], wanted: list[str]) -> list[str]:
 def _text(value: Any) -> str:
     if isinstance(value, list):
         return " ".join(map(str, value))
-    return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):  # pandas writes the whole numbers of a column with gaps as 1.0.
+        return str(value).removesuffix(".0")
+    return "" if value is None else str(value)
 
 
 def _square(row: str, column: str) -> str:

@@ -190,3 +190,8 @@ def test_a_stopped_import_says_so_and_continues(imported, tmp_path, monkeypatch)
     assert "not finished" in " ".join(arena.leaderboard(tmp_path / "run")["notes"])
     arena.import_matches(tmp_path / "in.csv", tmp_path / "run", **FLAGS)
     assert results(tmp_path / "run") == whole
+
+
+def test_numbers_with_a_point_keep_all_their_digits(imported):
+    text = json.dumps([{"White": 1503421.0, "Black": 1503422.0, "Winner": 1.0}])
+    assert results(imported(text, "in.json", **FLAGS)) == [("1503421", "1503422", 1, -1)]
