@@ -18,11 +18,11 @@ from games import InputError
 
 def check_continues(run: RunWriter, plan: Plan) -> None:
     run.check_command("tournament")
-    if run.agents_with_records():
-        run.check_same_settings(
-            plan.settings.model_dump(include={*FIXED_CONDITIONS, "suite"}),
-            Settings.defaults() | run.settings(),
-        )
+    # A suite's games and bots are entered before any match is played, and they stay.
+    fixed = {"suite", *(FIXED_CONDITIONS if run.agents_with_records() else ())}
+    run.check_same_settings(
+        plan.settings.model_dump(include=fixed), Settings.defaults() | run.settings()
+    )
     for game in plan.games:
         run.check_same_game(game)
     check_same_agents(run, plan.agents, plan.settings.retry_void)

@@ -59,3 +59,11 @@ def test_a_score_and_a_budget_are_an_agents_own(alone, tmp_path, server):
 def test_nothing_of_a_suite_can_be_changed(alone, games, agent, settings, cause):
     with pytest.raises(InputError, match=cause):
         arena.tournament(games, [agent], alone[0], **{"suite": "core-1"} | settings)
+
+
+def test_a_suite_that_never_began_scores_no_other_tournament(tmp_path):
+    (tmp_path / "bot.py").write_text("class Bot:\n    def __init__(self): 1 / 0\n    act = print")
+    with pytest.raises(InputError, match="could not be built"):
+        arena.tournament([], [f"py:{tmp_path}/bot.py:Bot"], tmp_path / "run", suite="core-1")
+    with pytest.raises(InputError, match="started with suite = 'core-1'"):
+        arena.tournament("kuhn_poker", ["nash", "random"], tmp_path / "run", deals=1)
