@@ -11,10 +11,13 @@ from arena.viewer.markup import Content, Node, el, flags, label
 from arena.viewer.parts import bar, facts, folded, seated, table
 from arena.viewer.place import Place
 from arena.viewer.sent_picture import sent_picture
+from games.library.diplomacy import NO_MESSAGE
 from games.registry import is_plain
 from games.talk import MESSAGE_LIMIT, spoken
 
 _LISTED_MOVES, _FOLDED_MOVES = 9, 500
+
+_PRIVATELY = {"whisper": "Whispers", "letter": "Writes"}
 
 
 def turn(
@@ -81,7 +84,10 @@ def _said(place: Place, message: str, playback: Playback | None) -> Node:
         return el("p", "Gives the game the message ", el("q", message))
     views = [playback.view(at, None) for at in (place.at, place.at + 1)] if playback else [{}, {}]
     before, after = (view.get("events", []) for view in views)
-    verb = "Whispers" if any(e["kind"] == "whisper" for e in after[len(before) :]) else "Says"
+    kinds = (event["kind"] for event in after[len(before) :])
+    verb = next((_PRIVATELY[kind] for kind in kinds if kind in _PRIVATELY), "Says")
+    if place.match.turns[place.at].move == NO_MESSAGE:
+        verb = "Does not send"
     heard = spoken(message)
     lost = len(" ".join(message.split())) - len(heard)
     cut = el("small.muted.below", f"The game cut off {lost:,} more characters.")

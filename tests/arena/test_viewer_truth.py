@@ -9,6 +9,7 @@ import agents
 import arena
 from agents import Reply, Usage
 from arena.analysis.playback import play_back
+from arena.engine.referee import Limits
 from arena.engine.runner import play_in_order
 from arena.guests.host import Host
 from arena.jobs.conditions import Conditions
@@ -69,6 +70,14 @@ def test_notes_are_shown_as_far_as_they_were_carried(options, shown, server):
     assert shown in frame(match, 0) if shown else "Notes for" not in frame(match, 0)
     last = max(at for at, turn in enumerate(match.turns) if turn.seat == 0)
     assert "Notes for" not in frame(match, last)
+
+
+@pytest.mark.parametrize(("move", "verb"), [(0, "Writes "), (-1, "Does not send ")])
+def test_a_letter_is_not_said_aloud(move, verb):
+    pytest.importorskip("diplomacy")
+    writer = Bot(lambda decision: Reply(decision.legal_moves[move], "Peace?"))
+    (match,) = self_play("diplomacy,years=1", writer, limits=Limits(max_turns=2))
+    assert verb in frame(match, 0)
 
 
 def test_talk_is_shown_as_it_was_heard():
