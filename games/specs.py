@@ -175,13 +175,14 @@ def file_digest(path: Path) -> str:
 @cache
 def _run_file(path: Path, digest: str) -> dict[str, Any]:
     spec = importlib.util.spec_from_file_location(f"user_file_{digest}", path)
-    if spec is None or spec.loader is None:
+    if spec is None:
         raise InputError(f"{path.name} is not a Python file")
     sys.path.append(str(path.parent))  # For the modules beside it; last, so it shadows nothing.
     # Dataclasses and pickle look a class's module up by name.
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
+        # Python's cached bytecode would miss an edit of equal length within a second.
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     except Exception as error:
         raise InputError(f"{path.name} failed to load: {type(error).__name__}: {error}") from error
     return vars(module)

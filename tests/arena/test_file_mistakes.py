@@ -1,10 +1,13 @@
 """Keys in the wrong place of a tournament file, and input that is nested without end."""
 
+import os
+
 import pytest
 
 import arena
 from arena.tournaments.plan import read_tournament_file
 from games import InputError
+from games.specs import load_object
 from tests.support import ALWAYS_BET, cli
 
 TOP = 'games = ["kuhn_poker"]\n[[agents]]\nspec = "random"\n'
@@ -66,3 +69,11 @@ def test_a_file_that_is_nested_too_deeply_is_refused(file, line):
 def test_an_option_that_is_nested_too_deeply_is_refused(option, value):
     with pytest.raises(InputError, match=r"nested more than \d+ levels"):
         arena.play("kuhn_poker", [f"{option}={value}", "random"])
+
+
+def test_a_quick_edit_of_a_users_file_is_not_missed(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", False)
+    for version in (1, 2):
+        (file := tmp_path / "mine.py").write_text(f"version = {version}")
+        os.utime(file, (0, 0))
+        assert load_object(f"{file}:version") == version
